@@ -161,8 +161,8 @@ func (l *LAN) hostSteps(host int, options Options) []step {
 		// Priority -450 is ahead of reassembly, so fragments are lost one by one.
 		const rules = `nft add table ip lan ;
 			add chain ip lan in { type filter hook prerouting priority -450 ; } ;
-			add rule ip lan in iifname %s numgen random mod 100000 < %.0f drop`
-		steps = append(steps, step{host, fmt.Sprintf(rules, Interface, options.LossPercent*1000)})
+			add rule ip lan in iifname %s numgen random mod 100000 <= %.0f drop`
+		steps = append(steps, step{host, fmt.Sprintf(rules, Interface, math.Ceil(options.LossPercent*1000)-1)})
 	}
 	return steps
 }

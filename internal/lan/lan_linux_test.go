@@ -26,7 +26,11 @@ var roles = map[string]func() error{
 }
 
 func TestMain(m *testing.M) {
-	role, ok := roles[os.Getenv(roleVariable)]
+	name := os.Getenv(roleVariable)
+	if name == "outside" {
+		os.Exit(m.Run())
+	}
+	role, ok := roles[name]
 	if !ok {
 		lantest.Main(m)
 	}
@@ -151,7 +155,8 @@ func TestOptionsShapeTheLink(t *testing.T) {
 		{lan.Options{Hosts: 1}, "ethtool -k eth0", "tx-udp-segmentation: on"},
 		{lan.Options{Hosts: 1, NoOffload: true}, "ethtool -k eth0", "tx-udp-segmentation: off"},
 		{lan.Options{Hosts: 1, LossPercent: 0.5}, "ethtool -k eth0", "tx-udp-segmentation: off"},
-		{lan.Options{Hosts: 1, LossPercent: 0.5}, "nft list ruleset", "mod 100000 < 500 drop"},
+		{lan.Options{Hosts: 1, LossPercent: 0.5}, "nft list ruleset", "mod 100000 <= 499 drop"},
+		{lan.Options{Hosts: 1, LossPercent: 100}, "nft list ruleset", "mod 100000 <= 99999 drop"},
 	}
 	for _, test := range tests {
 		words := strings.Fields(test.command)
