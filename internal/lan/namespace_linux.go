@@ -2,6 +2,7 @@ package lan
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +20,8 @@ const initName = "private-lan-init"
 
 // Enter runs the program again, from the start, in new network, mount and
 // process namespaces, where loopback is up and nothing else exists. A user
-// other than root gets a user namespace too. Call it first thing in main.
+// other than root gets a user namespace too. Whatever main does before
+// the call, it does in every run.
 //
 // Enter returns nil in that second run and in its descendants, and an error if
 // the system refuses. Otherwise it does not return: it passes signals on, and
@@ -65,7 +67,7 @@ func runOutside() error {
 	signals := catchSignals()
 	defer signal.Stop(signals)
 
-	cmd, err := startSelf(append([]string{initName}, os.Args...), isolation(), report)
+	cmd, err := startSelf(initName, isolation(), report)
 	if err := errors.Join(err, report.Close()); err != nil {
 		return err
 	}
@@ -100,7 +102,7 @@ func runInit() {
 	var cmd *exec.Cmd
 	err := prepareNamespaces()
 	if err == nil {
-		cmd, err = startSelf(os.Args[1:], nil)
+		cmd, err = startSelf("", nil)
 	}
 	if err != nil {
 		_, _ = report.WriteString(err.Error())
@@ -147,13 +149,15 @@ func raiseNewLoopback() error {
 	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request)
 }
 
-func startSelf(args []string, attr *syscall.SysProcAttr, extra ...*os.File) (*exec.Cmd, error) {
+// startSelf starts this program with the same arguments, under a name that
+// defaults to its path.
+func startSelf(name string, attr *syscall.SysProcAttr, extra ...*os.File) (*exec.Cmd, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	cmd := &exec.Cmd{
-		Path: self, Args: args, SysProcAttr: attr,
+		Path: self, Args: append([]string{cmp.Or(name, self)}, os.Args[1:]...), SysProcAttr: attr,
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ExtraFiles: extra,
 	}
 	return cmd, cmd.Start()

@@ -18,6 +18,9 @@ import (
 // enterAndObey enters the namespaces, leaves a process behind that holds its
 // standard output, and exits with the status that it reads.
 func enterAndObey() error {
+	if len(os.Args) != 2 || os.Args[1] != "argument" {
+		return fmt.Errorf("the arguments changed to %q", os.Args)
+	}
 	if err := lan.Enter(); err != nil {
 		return err
 	}
@@ -96,7 +99,7 @@ func TestEnterSharesTheProgramsFateAndLeavesNothing(t *testing.T) {
 		{signal: syscall.SIGKILL, want: "signal: killed"},
 	}
 	for _, test := range tests {
-		cmd := exec.CommandContext(t.Context(), os.Args[0])
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "argument")
 		input, err := cmd.StdinPipe()
 		must(t, err)
 		output := startRole(t, cmd, "enter")
