@@ -1,0 +1,142 @@
+package topic
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"example.com/hubless/api"
+	"example.com/hubless/internal/wire"
+	"example.com/hubless/reliability"
+)
+
+// A pump drives a lane's sender, and does its I/O outside every lock.
+type pump struct {
+	*lane
+	loaded       []byte // what the sender is cutting up; the next backlog's buffer
+	loadedSerial uint64
+	loadedMixed  bool
+	repairs      [][]byte
+	failedAt     time.Time
+}
+
+func (p *pump) run() {
+	e := p.engine
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for e.ctx.Err() == nil {
+		out, more := p.poll()
+		p.transmit(out)
+		for _, event := range out.Events {
+			p.report(event)
+		}
+		wait := out.Wake - e.now()
+		if more || wait <= 0 {
+			continue
+		}
+		timer.Reset(wait)
+		select {
+		case <-p.wake:
+		case <-timer.C:
+		case <-e.ctx.Done():
+		}
+	}
+}
+
+// poll also reports whether there is more to do at once.
+func (p *pump) poll() (out *reliability.Output[wire.Epoch], more bool) {
+	p.senderMu.Lock()
+	defer p.senderMu.Unlock()
+
+	p.mu.Lock()
+	if p.sender.Empty() {
+		p.loadedSerial, p.loadedMixed, p.mixed = p.serial, p.mixed, false
+		if p.loaded = reusable(p.loaded[:0]); len(p.backlog) > 0 {
+			p.loaded, p.backlog = p.backlog, p.loaded
+			p.sender.Load(p.loaded)
+		}
+		p.releaseWaiters()
+	}
+	demand := reliability.Demand{
+		Backlog: len(p.backlog) > 0,
+		Mixed:   p.mixed || p.loadedMixed,
+		Starved: p.latest != nil && slices.ContainsFunc(p.latest.local, (*Subscription).isIdle),
+	}
+	p.mu.Unlock()
+
+	out = p.sender.Poll(p.engine.now(), demand)
+	// The nudge for a backlog may have been spent while the sender was not empty.
+	more = p.sender.Empty() && len(out.Data) > 0
+	return out, p.advanceFlushes() || more
+}
+
+func (p *pump) transmit(out *reliability.Output[wire.Epoch]) {
+	port := p.engine.Port
+	for i := range out.Heartbeats {
+		if to, ok := p.address(out.Heartbeats[i].To); ok {
+			port.Emit(wire.KindHeartbeat, p.stream, out.Heartbeats[i].Packet.Append, to)
+		}
+	}
+	for repairs := out.Repairs; len(repairs) > 0; {
+		receiver := repairs[0].To
+		for p.repairs = p.repairs[:0]; len(repairs) > 0 && repairs[0].To == receiver; repairs = repairs[1:] {
+			p.repairs = append(p.repairs, repairs[0].Packet)
+		}
+		p.send(receiver, p.repairs)
+	}
+	if len(out.Data) > 0 {
+		p.send(wire.Epoch{}, out.Data)
+	}
+	p.engine.Counters.Repairs.Add(uint64(len(out.Repairs)))
+	p.engine.Counters.Datagrams.Add(uint64(len(out.Data)))
+}
+
+// send treats failure as loss, to be repaired, and says so now and then.
+func (p *pump) send(receiver wire.Epoch, datagrams [][]byte) {
+	to, ok := p.address(receiver)
+	if !ok {
+		return
+	}
+	e := p.engine
+	if err := e.Port.Send(to, datagrams); err != nil && e.ctx.Err() == nil && time.Since(p.failedAt) > time.Minute {
+		p.failedAt = time.Now()
+		e.Trouble(fmt.Errorf("cannot send to %v, and will keep trying: %w: check the interface and the firewall", to, err))
+	}
+}
+
+// address is that of one receiver, or of the group for the zero epoch.
+func (p *pump) address(receiver wire.Epoch) (netip.AddrPort, bool) {
+	e := p.engine
+	if receiver == (wire.Epoch{}) {
+		return e.Port.Group(e.Mapping.groups[p.stream.Group()]), true
+	}
+	if card := e.Port.Card(receiver); card != nil {
+		return card.Addr, true
+	}
+	return netip.AddrPort{}, false
+}
+
+func (p *pump) report(event reliability.Event[wire.Epoch]) {
+	e := p.engine
+	card := e.Port.Card(event.Receiver)
+	if card == nil {
+		return
+	}
+	switch event.Kind {
+	case reliability.Silent:
+		e.Probe(card.Epoch)
+	case reliability.Lossy:
+		e.Trouble(fmt.Errorf("%w: %q at %v loses %.0f%% of its packets: check its link",
+			api.ErrLossyReceiver, card.Name, card.Addr, 100*event.Loss))
+	case reliability.Stalled:
+		e.Trouble(fmt.Errorf("%w: %q at %v made no progress for %v: check that it runs and that the network reaches it",
+			api.ErrSlowReceiver, card.Name, card.Addr, reliability.StallLimit))
+	case reliability.Dragging:
+		e.Trouble(fmt.Errorf("%w: %q at %v held the others far below their rate: check its link",
+			api.ErrSlowReceiver, card.Name, card.Addr))
+	case reliability.Dropping:
+		e.Trouble(fmt.Errorf("%w: a consumer on %q at %v did not keep up: make it faster, or give it a larger buffer",
+			api.ErrSlowReceiver, card.Name, card.Addr))
+	}
+}

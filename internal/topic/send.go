@@ -1,0 +1,202 @@
+package topic
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"example.com/hubless/api"
+	"example.com/hubless/internal/seal"
+	"example.com/hubless/internal/wire"
+	"example.com/hubless/reliability"
+)
+
+const (
+	// maxBacklog is how many bytes may wait for a lane's pump before Send waits too.
+	maxBacklog = 256 << 10
+	// maxLifetime keeps deadlines from overflowing.
+	maxLifetime = 100 * 365 * 24 * time.Hour
+)
+
+// A lane is the sending end of one stream.
+//
+// Senders append to the backlog, and the pump takes it whole. So an idle lane
+// sends each message at once, and batches form only while the pump is busy.
+type lane struct {
+	engine *Engine
+	stream wire.Stream
+	wake   chan struct{}
+
+	mu       sync.Mutex
+	routes   routeCache
+	serial   uint64 // of the last message
+	backlog  []byte
+	room     chan struct{} // closed when the backlog is taken; nil if nobody waits
+	latest   *route        // of the last message for other peers
+	mixed    bool          // some waiting message has another audience than the one before
+	closed   bool
+	vanished []string // peers that went without confirming, since the last flush
+
+	senderMu sync.Mutex
+	sender   *reliability.Sender[wire.Epoch]
+	flushes  []*flush
+}
+
+// Send passes a valid message to every subscription that matches a topic. It
+// waits only while one of them, or the network, has no room.
+func (e *Engine) Send(ctx context.Context, to api.Destination, m *api.Message) (api.ID, error) {
+	stream := wire.StreamOf(e.Mapping.group(to.Name()), m.Priority())
+	l := e.lanes[stream].Load()
+	if l == nil {
+		if l = e.openLane(stream); l == nil {
+			return api.ID{}, api.ErrClosed
+		}
+	}
+	stamp := e.stamp(m)
+	route, err := l.enter(ctx, to.Name())
+	if err != nil {
+		return api.ID{}, err
+	}
+	l.serial++
+	stamp.Serial = uint64(stream)<<56 | l.serial
+	if route.audience != 0 || len(route.local) > 0 {
+		start := len(l.backlog)
+		l.backlog = wire.AppendMessage(l.backlog, to, m, stamp)
+		for _, s := range route.local {
+			s.put(delivery{records: l.backlog[start:], count: 1, priority: m.Priority(), from: e.Self})
+		}
+		if route.audience == 0 {
+			l.backlog = reusable(l.backlog[:start])
+		} else if start == 0 {
+			l.nudge()
+		}
+	}
+	l.mu.Unlock()
+	return api.ID{Origin: e.Self.Epoch, Serial: stamp.Serial}, nil
+}
+
+// reusable lets go of an empty buffer that one large message has blown up.
+func reusable(buffer []byte) []byte {
+	if len(buffer) == 0 && cap(buffer) > 8*maxBacklog {
+		return nil
+	}
+	return buffer
+}
+
+func (e *Engine) stamp(m *api.Message) wire.Stamp {
+	now := time.Now()
+	stamp := wire.Stamp{Timestamp: now.UnixNano()}
+	if m.TimeToLive == 0 && m.Expiration.IsZero() {
+		return stamp
+	}
+	lifetime := maxLifetime
+	if m.TimeToLive != 0 {
+		lifetime = min(lifetime, m.TimeToLive)
+	}
+	if !m.Expiration.IsZero() {
+		lifetime = min(lifetime, m.Expiration.Sub(now))
+	}
+	stamp.Deadline = max(now.Sub(e.started)+max(lifetime, -maxLifetime), 1)
+	return stamp
+}
+
+// enter waits until all of a topic's route has room, and returns holding l.mu.
+func (l *lane) enter(ctx context.Context, topic string) (*route, error) {
+	// One that has waited may overfill a little, so that a busier one cannot starve it.
+	for limit := maxBacklog; ; limit = 4 * maxBacklog {
+		l.mu.Lock()
+		if l.closed {
+			l.mu.Unlock()
+			return nil, api.ErrClosed
+		}
+		route := lookup(&l.routes, topic)
+		if route.audience != 0 && route != l.latest {
+			l.mixed = l.mixed || l.latest != nil && l.latest.audience != route.audience
+			l.latest = route
+		}
+		full := slices.IndexFunc(route.local, (*Subscription).isFull)
+		if full < 0 && (route.audience == 0 || len(l.backlog) < limit) {
+			return route, nil
+		}
+
+		var err error
+		if full >= 0 {
+			l.mu.Unlock()
+			err = route.local[full].awaitRoom(ctx, func() bool { return l.othersStarve(route) })
+		} else {
+			err = l.awaitRoom(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// awaitRoom releases l.mu, and waits for the pump to take the backlog.
+func (l *lane) awaitRoom(ctx context.Context) error {
+	if l.room == nil {
+		l.room = make(chan struct{})
+	}
+	room := l.room
+	l.mu.Unlock()
+	select {
+	case <-room:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// releaseWaiters needs l.mu.
+func (l *lane) releaseWaiters() {
+	if l.room != nil {
+		close(l.room)
+		l.room = nil
+	}
+}
+
+// othersStarve reports whether any consumer on a route has nothing to do.
+func (l *lane) othersStarve(r *route) bool {
+	l.senderMu.Lock()
+	defer l.senderMu.Unlock()
+	return slices.ContainsFunc(r.local, (*Subscription).isIdle) || r.audience != 0 && l.sender.Starved()
+}
+
+// openLane returns nil once the engine is closed to sends.
+func (e *Engine) openLane(stream wire.Stream) *lane {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if l := e.lanes[stream].Load(); l != nil || e.closed {
+		return l
+	}
+	l := &lane{
+		engine: e, stream: stream, wake: make(chan struct{}, 1),
+		routes: routeCache{table: &e.routes, outbound: true},
+		sender: reliability.NewSender[wire.Epoch](reliability.SenderConfig{
+			SegmentSize: e.Port.DatagramSize() - seal.Overhead - wire.SegmentHeaderSize,
+			Headroom:    wire.HeaderSize,
+			Seal:        e.Port.Cipher(wire.KindData, stream).Seal,
+		}),
+	}
+	for _, a := range e.audiences {
+		l.add(a)
+	}
+	e.lanes[stream].Store(l)
+	e.work.Go((&pump{lane: l}).run)
+	return l
+}
+
+func (l *lane) nudge() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (l *lane) onReport(now reliability.Time, from wire.Epoch, report *wire.Report) {
+	l.senderMu.Lock()
+	l.sender.OnReport(now, from, report)
+	l.senderMu.Unlock()
+	l.nudge()
+}

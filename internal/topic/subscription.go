@@ -1,0 +1,270 @@
+package topic
+
+import (
+	"bytes"
+	"context"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/hubless/api"
+	"example.com/hubless/internal/wire"
+)
+
+// Options are the settings of one subscription.
+type Options struct {
+	// NoLocal leaves out this peer's own messages.
+	NoLocal bool
+	// Buffer is how many bytes may wait before senders are held back.
+	Buffer int
+}
+
+// A Subscription buffers the messages that match a pattern, for one consumer.
+//
+// It holds its own copies of their records, undecoded, so what a consumer does
+// to a message reaches no other.
+type Subscription struct {
+	engine  *Engine
+	pattern api.Destination
+	options Options
+	record  uint64 // these two under Engine.subscribing
+	groups  []int
+
+	full, busy atomic.Bool
+	arrived    chan struct{}
+	ended      chan struct{}
+
+	mu        sync.Mutex
+	queues    [10]queue // by priority
+	occupied  uint16    // a bit for each queue that is not empty
+	size      int
+	lastTopic api.Destination
+	sleepers  int           // receivers waiting on arrived
+	roomMade  chan struct{} // closed when no longer full; nil if no sender waits
+	isEnded   bool
+	pace
+}
+
+// A batch is records from one sender, or a gap in them.
+type batch struct {
+	records     []byte
+	cost        int
+	from        *wire.Card
+	clockOffset time.Duration
+	gap         error
+}
+
+// batchOverhead is charged for each batch, so that tiny ones cannot exceed the buffer.
+const batchOverhead = 96
+
+type queue struct {
+	batches []batch
+	head    int
+}
+
+// A delivery is records of one priority, on their way into a subscription.
+type delivery struct {
+	records         []byte
+	count, priority int
+	from            *wire.Card
+	clockOffset     time.Duration
+	keep            bool // the records need not be copied
+	uninvited       bool // the sender had no credit for them
+}
+
+type putResult int
+
+const (
+	putDone   putResult = iota
+	putTight            // and the buffer is over half full
+	putCutOff           // the first drop from this sender since the consumer was cut loose
+)
+
+func newSubscription(e *Engine, pattern api.Destination, options Options) *Subscription {
+	return &Subscription{
+		engine: e, pattern: pattern, options: options,
+		arrived: make(chan struct{}, 1), ended: make(chan struct{}),
+	}
+}
+
+func (s *Subscription) put(d delivery) putResult {
+	if !d.keep {
+		d.records = bytes.Clone(d.records)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isEnded {
+		return putDone
+	}
+	if s.refuses(d.uninvited) {
+		return s.drop(d.from)
+	}
+	s.engine.Counters.Received.Add(uint64(d.count))
+	s.push(d.priority, batch{records: d.records, from: d.from, clockOffset: d.clockOffset})
+	if s.size > s.options.Buffer/2 {
+		return putTight
+	}
+	return putDone
+}
+
+func (s *Subscription) putGap(from *wire.Card, priority int, reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q := &s.queues[priority]
+	last := len(q.batches) - 1
+	switch {
+	case s.isEnded || last >= 0 && q.batches[last].gap != nil && q.batches[last].from == from:
+	case s.refuses(false):
+		s.drop(from)
+	default:
+		s.push(priority, batch{from: from, gap: s.engine.gapError(from, s, reason)})
+	}
+}
+
+func (s *Subscription) push(priority int, b batch) {
+	b.cost = len(b.records) + batchOverhead
+	q := &s.queues[priority]
+	if q.head > len(q.batches)/2 && len(q.batches) == cap(q.batches) {
+		kept := copy(q.batches, q.batches[q.head:])
+		clear(q.batches[kept:])
+		q.batches, q.head = q.batches[:kept], 0
+	}
+	q.batches = append(q.batches, b)
+	s.occupied |= 1 << priority
+	s.resize(b.cost)
+	s.watch()
+	s.signal()
+}
+
+func (s *Subscription) pop(priority int) {
+	q := &s.queues[priority]
+	cost := q.batches[q.head].cost
+	q.batches[q.head] = batch{}
+	if q.head++; q.head == len(q.batches) {
+		q.batches, q.head = q.batches[:0], 0
+		s.occupied &^= 1 << priority
+	}
+	s.freed += cost
+	s.resize(-cost)
+}
+
+func (s *Subscription) signal() {
+	if s.sleepers > 0 {
+		select {
+		case s.arrived <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Forever makes Receive wait for as long as its context lasts.
+const Forever time.Duration = -1
+
+// Receive fills a zero m with the next message, waiting for at most patience.
+func (s *Subscription) Receive(ctx context.Context, patience time.Duration, m *api.Message) error {
+	var timeout <-chan time.Time
+	s.mu.Lock()
+	for {
+		found, err := s.take(m)
+		switch {
+		case found:
+			if s.occupied != 0 {
+				s.signal() // for the next receiver, if several wait
+			}
+		case s.isEnded:
+			err = api.ErrClosed
+		case patience == 0:
+			err = api.ErrNoMessage
+		}
+		if found || err != nil {
+			s.mu.Unlock()
+			return err
+		}
+
+		if patience > 0 && timeout == nil {
+			timeout = time.After(patience)
+		}
+		s.sleepers++
+		s.mu.Unlock()
+		select {
+		case <-s.arrived:
+		case <-s.ended:
+		case <-timeout:
+			patience = 0
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		s.mu.Lock()
+		if s.sleepers--; err != nil {
+			s.mu.Unlock()
+			return err
+		}
+	}
+}
+
+// take decodes the next message that has not expired, or returns the next gap.
+func (s *Subscription) take(m *api.Message) (found bool, gap error) {
+	for s.occupied != 0 {
+		priority := bits.Len16(s.occupied) - 1
+		b := &s.queues[priority].batches[s.queues[priority].head]
+		s.taken++
+		if gap = b.gap; gap != nil {
+			s.pop(priority)
+			return true, gap
+		}
+		size := wire.RecordSize(b.records)
+		found = s.decode(b.records[:size], b, m)
+		if b.records = b.records[size:]; len(b.records) == 0 {
+			s.pop(priority)
+		}
+		if found {
+			return true, nil
+		}
+		*m = api.Message{}
+	}
+	return false, nil
+}
+
+func (s *Subscription) decode(record []byte, b *batch, m *api.Message) (live bool) {
+	m.Destination = s.lastTopic
+	deadline, err := wire.DecodeMessage(record, m)
+	if err != nil {
+		s.engine.Port.Drops.Malformed.Add(1)
+		return false
+	}
+	s.lastTopic = m.Destination
+	m.ID.Origin, m.Sender, m.DeliveryCount = b.from.Epoch, b.from.Name, 1
+	if deadline == 0 {
+		return true
+	}
+	now := time.Now()
+	remaining := deadline + b.clockOffset - now.Sub(s.engine.started)
+	m.Expiration = now.Add(remaining)
+	return remaining > 0
+}
+
+// Taken counts what has been received, to show whether a consumer makes progress.
+func (s *Subscription) Taken() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.taken
+}
+
+// end lets receivers return ErrClosed once the buffer is empty.
+func (s *Subscription) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.isEnded {
+		s.isEnded = true
+		close(s.ended)
+		s.resize(0)
+	}
+}
+
+func (s *Subscription) discard() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queues, s.occupied = [len(s.queues)]queue{}, 0
+	s.resize(-s.size)
+}

@@ -1,0 +1,140 @@
+package reliability
+
+import (
+	"slices"
+	"time"
+)
+
+// An Event is news about one receiver.
+type Event[ID comparable] struct {
+	Receiver ID
+	Kind     EventKind
+	Loss     float64 // the share of datagrams that it has lately lost
+}
+
+// An EventKind says what became of a receiver.
+type EventKind int
+
+// The kinds of Event.
+const (
+	Silent   EventKind = iota // it has not answered for a while, and may be dead
+	Lossy                     // it loses far more than the rest
+	Stalled                   // it was cut loose for making no progress
+	Dragging                  // it was cut loose for holding the rest far below their rate
+	Dropping                  // it has cut loose one of its own consumers
+)
+
+const (
+	judgeEvery  = 20 * time.Millisecond
+	silentAfter = 300 * time.Millisecond
+	dragLimit   = 2 * time.Second
+
+	// A receiver is lossy above lossyShare, and lossyFactor times the median.
+	lossyShare  = 0.15
+	lossyFactor = 3
+
+	// A stream crawls below crawlRate datagrams a second, if it has been
+	// crawlFactor times as fast.
+	crawlRate   = 1000
+	crawlFactor = 8
+)
+
+// standing is how a receiver has been treating the stream.
+type standing struct {
+	unheard, stalled time.Duration // how long it has owed a report, or progress
+	drag             time.Duration // rises while it holds up the rest, and falls otherwise
+	congestedAt      Time
+
+	lossy    bool
+	loose    bool // the sender does not wait for it
+	dragging bool // nor repair for it while there is other work
+	missed   bool // it has lost messages for good
+}
+
+// judgement is what judge keeps between calls.
+type judgement struct {
+	at             Time
+	next           Seq
+	rate, bestRate float64 // datagrams a second
+	losses         []float64
+}
+
+// judge cuts loose the receivers that stall or lag far behind the rest. One that
+// only waits for its consumers is left alone: it judges those itself, and can
+// cut one loose without the others.
+func (s *Sender[ID]) judge(now Time) {
+	j := &s.judged
+	if now-j.at < judgeEvery {
+		return
+	}
+	// Time in which the sender itself was idle or frozen counts against nobody.
+	elapsed := min(now-j.at, 5*judgeEvery)
+	j.rate += (float64(s.next-j.next)/(now-j.at).Seconds() - j.rate) / 8
+	j.at, j.next = now, s.next
+
+	s.markLossy()
+	crawling := j.rate < crawlRate && j.rate*crawlFactor < j.bestRate
+	drags := func(r *remote[ID]) bool {
+		limits := s.blockedBy(r) && !r.full || r.congestedAt > 0 && now-r.congestedAt < StallLimit
+		return r.lossy || crawling && limits
+	}
+	restWait := s.busy(now) &&
+		slices.ContainsFunc(s.receivers, func(r *remote[ID]) bool { return !r.loose && r.starved && !drags(r) })
+
+	for _, r := range s.receivers {
+		if s.owes(r) {
+			if r.unheard < silentAfter && r.unheard+elapsed >= silentAfter {
+				s.notify(r, Silent)
+			}
+			r.unheard, r.stalled = r.unheard+elapsed, r.stalled+elapsed
+		}
+		if r.loose {
+			continue
+		}
+		if restWait && drags(r) && r.unheard < silentAfter {
+			r.drag += elapsed
+		} else {
+			r.drag = max(0, r.drag-elapsed)
+		}
+		switch {
+		case r.stalled >= StallLimit:
+			r.loose = true
+			s.notify(r, Stalled)
+		case r.drag >= dragLimit:
+			r.loose, r.dragging, r.drag = true, true, dragLimit/2
+			s.notify(r, Dragging)
+		}
+	}
+}
+
+func (s *Sender[ID]) markLossy() {
+	losses := s.judged.losses[:0]
+	for _, r := range s.receivers {
+		losses = append(losses, r.loss.recent)
+	}
+	slices.Sort(losses)
+	s.judged.losses = losses
+	for _, r := range s.receivers {
+		threshold := max(lossyShare, lossyFactor*losses[(len(losses)-1)/2])
+		if r.lossy {
+			r.lossy = r.loss.recent > threshold*2/3
+		} else if r.lossy = r.loss.recent > threshold && r.loss.random > lossyShare; r.lossy {
+			s.notify(r, Lossy)
+		}
+	}
+}
+
+// readmit waits again for a loose receiver that has caught up. One that drags
+// can always catch up by skipping, so it must also wait for a lull.
+func (s *Sender[ID]) readmit(now Time, r *remote[ID]) {
+	if r.loose && r.next >= s.oldest && s.next-r.next <= span/2 && (!r.dragging || !s.busy(now)) {
+		r.loose, r.dragging = false, false
+	}
+}
+
+// busy reports whether data has lately had to wait for the link or for credit.
+func (s *Sender[ID]) busy(now Time) bool { return now-s.busyAt < 200*time.Millisecond }
+
+func (s *Sender[ID]) notify(r *remote[ID], kind EventKind) {
+	s.events = append(s.events, Event[ID]{r.id, kind, r.loss.recent})
+}
