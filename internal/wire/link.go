@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -67,7 +68,7 @@ func WriteFrame(w io.Writer, v any) error {
 	return err
 }
 
-// ReadFrame reads exactly one frame into v.
+// ReadFrame reads exactly one frame into v. It returns io.EOF only between frames.
 func ReadFrame(r io.Reader, v any) error {
 	var size uint32
 	if err := binary.Read(r, binary.LittleEndian, &size); err != nil {
@@ -77,7 +78,9 @@ func ReadFrame(r io.Reader, v any) error {
 		return fmt.Errorf("%w: a frame of %d bytes", ErrMalformed, size)
 	}
 	var frame bytes.Buffer // grows with what arrives, not with what was announced
-	if _, err := io.CopyN(&frame, r, int64(size)); err != nil {
+	if _, err := io.CopyN(&frame, r, int64(size)); errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	} else if err != nil {
 		return err
 	}
 	return json.Unmarshal(frame.Bytes(), v)
