@@ -40,7 +40,7 @@ func (p *Peer) close() {
 	p.registry.Leave(ctx)
 
 	waitForTopics := p.topics.Stop()
-	p.members.Close()
+	p.members.Close(ctx)
 	p.registry.Close()
 	_ = p.port.Close() // nothing is left to lose
 	p.links.Close()

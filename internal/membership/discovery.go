@@ -3,6 +3,7 @@ package membership
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -75,6 +76,9 @@ func (m *Membership) Discover(ctx context.Context) error {
 		return ctx.Err()
 	}
 	m.checkAlone()
+	if lost := m.lostAddresses(); len(lost) > 0 && len(m.Names()) == 0 {
+		m.Trouble(fmt.Errorf("no peer answers at %v, and this one will keep trying: check the address, the port and the key", lost))
+	}
 	m.work.Go(m.maintain)
 	return m.settle(ctx, false)
 }
@@ -186,12 +190,7 @@ func (m *Membership) review() (alive int) {
 // from it. memberlist never does that by itself once a partition has lasted.
 // It needs m.mu, and returns a channel that is closed when it is done.
 func (m *Membership) rejoin() <-chan struct{} {
-	var latest *member // the one that answered last is the likeliest to answer again
-	for _, p := range m.members {
-		if p.state == up && !p.listed && (latest == nil || p.changedAt.After(latest.changedAt)) {
-			latest = p
-		}
-	}
+	latest := m.latest(false)
 	done := make(chan struct{})
 	if latest == nil || m.rejoining || m.ctx.Err() != nil {
 		close(done)
@@ -200,7 +199,7 @@ func (m *Membership) rejoin() <-chan struct{} {
 	m.rejoining = true
 	m.work.Go(func() {
 		defer close(done)
-		m.gossip.join(latest.card.Addr)
+		m.gossip.join(latest.Addr)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.rejoining = false

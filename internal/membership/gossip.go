@@ -19,8 +19,6 @@ import (
 	"example.com/hubless/internal/wire"
 )
 
-const gossipEvery = 100 * time.Millisecond
-
 // gossip runs memberlist over sealed datagrams and links, since its own
 // encryption does not stop replay. It is memberlist's transport and delegates.
 //
@@ -53,7 +51,6 @@ func startGossip(m *Membership) (*gossip, error) {
 	config.Logger = slog.NewLogLogger(m.Log.Handler(), slog.LevelDebug)
 	config.UDPBufferSize = m.Port.DatagramSize() - seal.Overhead - 16 // it adds a checksum afterwards
 	config.TCPTimeout = link.Window
-	config.GossipInterval = gossipEvery
 	config.EnableCompression = false
 	var err error
 	g.list, err = memberlist.Create(config)
@@ -66,9 +63,15 @@ func (g *gossip) join(addr netip.AddrPort) {
 	}
 }
 
-func (g *gossip) stop() {
-	// One round is enough for the news to spread, so the timeout is expected.
-	_ = g.list.Leave(gossipEvery + gossipEvery/10)
+// stop hands the news of our leaving to one member, over a link, to spread. Our
+// own gossip of it would be slow and could be lost, and then short-lived peers
+// would pile up in the list faster than probes clear them.
+func (g *gossip) stop(ctx context.Context, witness *wire.Card) {
+	_ = g.list.Leave(time.Nanosecond) // times out: it is called only to mark us as left
+	if witness != nil {
+		defer context.AfterFunc(ctx, g.cancel)()
+		g.join(witness.Addr)
+	}
 	_ = g.list.Shutdown()
 }
 
@@ -130,6 +133,14 @@ func (g *gossip) DialTimeout(to string, timeout time.Duration) (net.Conn, error)
 	// Closing the peer must not wait for an exchange with a stalled one.
 	stop := context.AfterFunc(g.ctx, func() { _ = conn.Close() })
 	return &closeHook{Conn: conn, closed: func() { stop() }}, nil
+}
+
+func (g *gossip) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
+	return g.WriteTo(packet, to.Addr)
+}
+
+func (g *gossip) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
+	return g.DialTimeout(to.Addr, timeout)
 }
 
 func (g *gossip) PacketCh() <-chan *memberlist.Packet { return g.packets }

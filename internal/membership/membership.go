@@ -103,12 +103,15 @@ func New(config Config) (*Membership, error) {
 	return m, err
 }
 
-// Close tells memberlist's other members that this one leaves, and stops.
-func (m *Membership) Close() {
+// Close tells memberlist's other members that this one leaves, if ctx allows, and stops.
+func (m *Membership) Close(ctx context.Context) {
+	m.mu.Lock()
+	witness := m.latest(true)
+	m.mu.Unlock()
+	m.gossip.stop(ctx, witness)
 	m.mu.Lock()
 	m.cancel()
 	m.mu.Unlock()
-	m.gossip.stop()
 	m.work.Wait()
 }
 
@@ -200,10 +203,23 @@ func (m *Membership) member(card *wire.Card) *member {
 	return p
 }
 
+// latest returns the peer that answered last, and so is the likeliest to answer
+// again, among those that are up and that memberlist lists, or does not.
+func (m *Membership) latest(listed bool) (card *wire.Card) {
+	var at time.Time
+	for _, p := range m.members {
+		if p.state == up && p.listed == listed && p.changedAt.After(at) {
+			card, at = p.card, p.changedAt
+		}
+	}
+	return card
+}
+
 // heardOf follows up a beacon or a rumour.
 func (m *Membership) heardOf(card *wire.Card) *member {
 	p := m.member(card)
-	if (p.state == rumoured || p.state == down) && time.Since(p.triedAt) >= retryEvery {
+	// One that had our address has ended.
+	if (p.state == rumoured || p.state == down) && card.Addr != m.Self.Addr && time.Since(p.triedAt) >= retryEvery {
 		m.reach(p)
 	}
 	return p

@@ -46,9 +46,12 @@ type Engine struct {
 	Config
 	Counters Counters
 	started  time.Time
-	routes   routeTable
-	watch    watchList
-	inlets   inlets
+	// wallOffset turns now into nanoseconds since 1970. Reading one clock for
+	// each message, not two, halves the largest cost of a send.
+	wallOffset atomic.Int64
+	routes     routeTable
+	watch      watchList
+	inlets     inlets
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -73,12 +76,22 @@ func New(config Config) *Engine {
 	}
 	e.watch.subscriptions = map[*Subscription]struct{}{}
 	e.inlets.init(e)
+	e.followWallClock()
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.work.Go(e.supervise)
 	return e
 }
 
 func (e *Engine) now() reliability.Time { return time.Since(e.started) }
+
+func (e *Engine) followWallClock() {
+	// Smaller changes are noise between the two readings, and would let timestamps go back.
+	now := time.Now()
+	offset := now.UnixNano() - int64(now.Sub(e.started))
+	if time.Duration(offset-e.wallOffset.Load()).Abs() > time.Millisecond {
+		e.wallOffset.Store(offset)
+	}
+}
 
 // Sent is how many messages Send has accepted.
 func (e *Engine) Sent() (sent uint64) {

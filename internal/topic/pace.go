@@ -66,6 +66,7 @@ func (e *Engine) supervise() {
 			s.review()
 		}
 		e.inlets.review(e.now())
+		e.followWallClock()
 	}
 }
 

@@ -85,8 +85,8 @@ func reusable(buffer []byte) []byte {
 }
 
 func (e *Engine) stamp(m *api.Message) wire.Stamp {
-	now := time.Now()
-	stamp := wire.Stamp{Timestamp: now.UnixNano()}
+	now := e.now()
+	stamp := wire.Stamp{Timestamp: e.wallOffset.Load() + int64(now)}
 	if m.TimeToLive == 0 && m.Expiration.IsZero() {
 		return stamp
 	}
@@ -95,9 +95,9 @@ func (e *Engine) stamp(m *api.Message) wire.Stamp {
 		lifetime = min(lifetime, m.TimeToLive)
 	}
 	if !m.Expiration.IsZero() {
-		lifetime = min(lifetime, m.Expiration.Sub(now))
+		lifetime = min(lifetime, time.Until(m.Expiration))
 	}
-	stamp.Deadline = max(now.Sub(e.started)+max(lifetime, -maxLifetime), 1)
+	stamp.Deadline = max(now+max(lifetime, -maxLifetime), 1)
 	return stamp
 }
 
