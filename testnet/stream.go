@@ -2,6 +2,7 @@ package testnet
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -62,7 +63,7 @@ func (s *stream) Read(b []byte) (int, error) {
 			s.other.unread -= n
 			s.other.changed.Broadcast()
 			return n, nil
-		case s.readEnd == io.EOF:
+		case errors.Is(s.readEnd, io.EOF):
 			return 0, io.EOF
 		case s.readEnd != nil:
 			return 0, s.opError("read", s.readEnd)
@@ -169,7 +170,7 @@ func (s *stream) deliver(now time.Duration) {
 func (s *stream) receive(g segment) {
 	switch {
 	case g.end != nil:
-		s.reset = s.reset || g.end != io.EOF
+		s.reset = s.reset || !errors.Is(g.end, io.EOF)
 		if s.readEnd == nil {
 			s.readEnd = g.end
 		}
