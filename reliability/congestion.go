@@ -5,121 +5,135 @@ import (
 	"time"
 )
 
-// A lossMeter tells congestion from random loss on the path to one receiver.
+// A path is what a sender has learnt of the way to one receiver.
 //
-// Random loss stays the same when the sender slows down, and congestion does
-// not. So only loss well above the path's usual share counts as congestion, and
-// loss that slowing down did not cure becomes the usual share.
-type lossMeter struct {
+// Only loss well above the path's usual share counts as congestion, and sets a
+// ceiling on the rate. Loss that stays the same under that ceiling, with no queue
+// to explain it, is random: it becomes the usual share, and the ceiling goes.
+type path struct {
 	// Where the current sample began.
-	at      Time
-	highest Seq
-	lost    uint64
+	began         odometer
+	next, highest Seq // the sender's and the receiver's
+	lost          uint64
 
-	recent float64 // the share lost lately, whatever the cause
-	random float64 // the share lost regardless of rate
-	last   float64 // the share in the last sample, if that was congested
+	// The shortest round trips: ever, and in the current sample.
+	fastest, sampleFastest time.Duration
+	queued                 bool // a queue stood all through the last sample
+
+	recent  float64 // the share lost lately, whatever the cause
+	random  float64 // the share lost regardless of rate
+	samples float64 // how many random is the mean of
+	last    float64 // the share in the last sample, if that was congested
+
+	ceiling
 }
 
 const (
 	sampleSize     = 128
 	sampleLosses   = 32 // this many end a sample early
-	congestedShare = 0.04
+	maxSamples     = 16
+	congestedShare = 0.02
+	// maxRandomShare stops senders that share a path from excusing each other's excess.
 	maxRandomShare = 0.5
+	// A delay in which standingQueue datagrams are sent is taken for a queue.
+	standingQueue = 2
+
+	// On congestion the rate falls to backOffShare of what got through, but in
+	// one step to no less than deepestCut of what was sent.
+	backOffShare = 0.9
+	deepestCut   = 0.125
 )
 
-// sample takes in a report. Once it has seen enough, it returns the datagrams a
-// second that got through, and whether the path is congested. What was sent
-// before slowedAt says nothing about the present rate.
-func (m *lossMeter) sample(now Time, report *Report, slowedAt Seq) (rate float64, congested bool) {
-	if report.Highest < m.highest {
-		return 0, false
-	}
-	from, elapsed := m.highest, now-m.at
-	count, lost := float64(report.Highest-from), float64(report.Lost-min(m.lost, report.Lost))
-	fresh := m.at > 0 && from >= slowedAt
-	if fresh && (count < sampleSize && lost < sampleLosses || elapsed < time.Millisecond) {
-		return 0, false
-	}
-	m.at, m.highest, m.lost = now, report.Highest, report.Lost
-	if !fresh || count == 0 {
-		return 0, false
-	}
-
-	share := min(lost/count, 1)
-	rate = count * (1 - share) / elapsed.Seconds()
-	m.recent += (share - m.recent) / 4
-	noise := 3 * math.Sqrt(max(m.random, 0.02)/count)
-	switch {
-	case share <= m.random+congestedShare+noise:
-		m.random, m.last = m.random+(share-m.random)/8, 0
-	case m.last > 0 && math.Abs(share-m.last) < m.last/2 && share <= maxRandomShare:
-		m.random, m.last = share, 0
-	default:
-		m.last = share
-		return rate, true
-	}
-	return rate, false
+func (p *path) timed(roundTrip time.Duration) {
+	p.fastest, p.sampleFastest = min(p.fastest, roundTrip), min(p.sampleFastest, roundTrip)
 }
 
-// A pacer limits the sending rate after congestion, and at no other time: flow
-// control and the sender's own link are the usual limits.
-//
-// The rate restarts just under what got through, and stays near it for a while
-// before it climbs ever faster, as CUBIC's window does (RFC 9438).
-type pacer struct {
-	base        float64 // datagrams a second; zero when not pacing
-	doubling    time.Duration
-	slowedAt    Time
-	slowedAtSeq Seq
+// sample takes in a report, and once it has seen enough, judges the path.
+func (s *Sender[ID]) sample(now Time, r *remote[ID], report *Report) {
+	p := &r.path
+	from := p.highest
+	count, lost := float64(report.Highest-min(from, report.Highest)), float64(report.Lost-min(p.lost, report.Lost))
+	// A receiver drops all until it is called, and what was sent before its last
+	// ceiling says nothing about the present rate.
+	fresh := r.started && from >= p.setAtSeq
+	if report.Highest < from || fresh && (count == 0 || count < sampleSize && lost < sampleLosses) {
+		return
+	}
+	// As far as the sender ran ahead of the receiver, it was only filling a queue.
+	offered := s.pacer.sent.rateSince(p.began) * count / max(float64(s.next-p.next), count)
+	queued := (p.sampleFastest-p.fastest).Seconds()*offered > standingQueue
+	p.began, p.next, p.highest, p.lost, p.sampleFastest = s.pacer.sent, s.next, report.Highest, report.Lost, Never
+	if !fresh {
+		return
+	}
+	share := min(lost/count, 1)
+	if p.queued = queued; !p.congested(share, count) {
+		return
+	}
 
-	rate, tokens float64
-	filledAt     Time
+	rate := min(offered, p.rateAt(now)) * max(backOffShare*(1-share)/(1-p.random), deepestCut)
+	if from < s.pacer.cutAtSeq {
+		rate = max(rate, s.pacer.rate) // one cut a round, however many receivers call for it
+	} else {
+		s.pacer.cutAtSeq = s.next
+	}
+	p.ceiling = newCeiling(now, s.next, rate)
+	s.setPace(now)
+}
+
+// congested learns from the share that was lost of count datagrams.
+func (p *path) congested(share, count float64) bool {
+	last := p.last
+	p.recent, p.last = p.recent+(share-p.recent)/4, 0
+	uncured := last > 0 && share-p.random > (last-p.random)/4 && math.Abs(share-last) <= 1.5*noise(last, count)
+	margin := congestedShare + noise(p.random, count)
+	if p.queued && p.base > 0 && p.random < congestedShare/2 {
+		margin = congestedShare // a clean path with a known bottleneck gets no benefit of the doubt
+	}
+	switch {
+	case uncured && !p.queued && (share <= maxRandomShare || share == 1): // 1: only unicast reaches it
+		p.random, p.samples, p.ceiling = (share+last)/2, 2, ceiling{}
+	case share > p.random+margin:
+		p.last = share
+	case !p.queued || p.random > congestedShare:
+		// Behind a queue, mild congestion could creep in as the usual share.
+		p.samples = min(p.samples+1, maxSamples)
+		p.random += (share - p.random) / p.samples
+	}
+	return p.last > 0
+}
+
+// noise is how far chance may move a share of loss among count datagrams.
+func noise(share, count float64) float64 { return 3 * math.Sqrt(max(share*(1-share), 0.02)/count) }
+
+// A ceiling is the most datagrams a second that a path is thought to carry. The
+// zero ceiling is no limit.
+//
+// It stays near its base for a while before it climbs ever faster, as CUBIC's
+// window does (RFC 9438).
+type ceiling struct {
+	base     float64
+	doubling time.Duration
+	setAt    Time
+	setAtSeq Seq
 }
 
 const (
-	minRate      = 50
-	unpacedRate  = 4e6
-	backOffShare = 0.9
+	minRate     = 50
+	unpacedRate = 4e6
 )
 
-func (p *pacer) slow(now Time, next Seq, delivered float64) {
-	base := delivered * backOffShare
-	if p.base > 0 {
-		base = min(base, p.rate*backOffShare)
-	}
-	base = max(base, minRate)
+func newCeiling(now Time, next Seq, rate float64) ceiling {
+	rate = max(rate, minRate)
 	// A slow path needs longer to yield the samples that would stop the climb.
-	doubling := time.Duration(8 * sampleSize / base * float64(time.Second))
-	*p = pacer{
-		base: base, doubling: min(max(doubling, 400*time.Millisecond), 4*time.Second),
-		slowedAt: now, slowedAtSeq: next, rate: base, filledAt: now,
-	}
+	doubling := time.Duration(24 * sampleSize / rate * float64(time.Second))
+	return ceiling{base: rate, doubling: min(max(doubling, 400*time.Millisecond), 4*time.Second), setAt: now, setAtSeq: next}
 }
 
-// allowance is how many datagrams may be sent now.
-func (p *pacer) allowance(now Time) int {
-	if p.base > 0 {
-		age := float64(now-p.slowedAt) / float64(p.doubling)
-		if p.rate = p.base * math.Exp2(age*age); p.rate > unpacedRate {
-			p.base = 0
-		}
+func (c *ceiling) rateAt(now Time) float64 {
+	if c.base == 0 {
+		return unpacedRate
 	}
-	if p.base == 0 {
-		return math.MaxInt32
-	}
-	// Timers are good to about a millisecond, so the bucket holds two.
-	p.tokens = min(p.tokens+p.rate*(now-p.filledAt).Seconds(), max(4, p.rate/500))
-	p.filledAt = now
-	return int(p.tokens)
-}
-
-func (p *pacer) spend(datagrams int) { p.tokens -= float64(datagrams) }
-
-// readyAt is when the next datagram may be sent.
-func (p *pacer) readyAt(now Time) Time {
-	if p.base == 0 || p.tokens >= 1 {
-		return now
-	}
-	return now + max(500*time.Microsecond, time.Duration((1-p.tokens)/p.rate*float64(time.Second)))
+	age := float64(now-c.setAt) / float64(c.doubling)
+	return min(c.base*math.Exp2(age*age), unpacedRate)
 }

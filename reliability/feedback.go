@@ -54,7 +54,8 @@ func (r *Receiver) Poll(now Time, measure func() Room) Reply {
 	f.full = forConsumers < forNetwork
 
 	creditAt := Never
-	if limit-f.limit >= max(window/4, 1) {
+	// Behind a slow link, calls are stuck in its queue. So progress is told unasked.
+	if grant := limit - f.limit; grant >= max(window/4, 1) || grant > 0 && now-f.sentAt >= 2*idleCall {
 		creditAt = f.sentAt
 		if r.inCrowd() {
 			creditAt += time.Duration(r.sender.receivers) * creditSpacing

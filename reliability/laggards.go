@@ -33,8 +33,8 @@ const (
 	lossyShare  = 0.15
 	lossyFactor = 3
 
-	// A stream crawls below crawlRate datagrams a second, if it has been
-	// crawlFactor times as fast.
+	// A stream crawls below crawlRate datagrams a second. That wrongs a receiver
+	// whose own path shows no queue, and no ceiling within crawlFactor of that pace.
 	crawlRate   = 1000
 	crawlFactor = 8
 )
@@ -43,7 +43,6 @@ const (
 type standing struct {
 	unheard, stalled time.Duration // how long it has owed a report, or progress
 	drag             time.Duration // rises while it holds up the rest, and falls otherwise
-	congestedAt      Time
 
 	lossy    bool
 	loose    bool // the sender does not wait for it
@@ -53,10 +52,10 @@ type standing struct {
 
 // judgement is what judge keeps between calls.
 type judgement struct {
-	at             Time
-	next           Seq
-	rate, bestRate float64 // datagrams a second
-	losses         []float64
+	at     Time
+	next   Seq
+	rate   float64 // datagrams a second
+	losses []float64
 }
 
 // judge cuts loose the receivers that stall or lag far behind the rest. One that
@@ -73,13 +72,16 @@ func (s *Sender[ID]) judge(now Time) {
 	j.at, j.next = now, s.next
 
 	s.markLossy()
-	crawling := j.rate < crawlRate && j.rate*crawlFactor < j.bestRate
+	crawling := j.rate < crawlRate
 	drags := func(r *remote[ID]) bool {
-		limits := s.blockedBy(r) && !r.full || r.congestedAt > 0 && now-r.congestedAt < StallLimit
-		return r.lossy || crawling && limits
+		return r.lossy || crawling && (s.blockedBy(r) && !r.full || r.path.rateAt(now) < crawlRate)
 	}
-	restWait := s.busy(now) &&
-		slices.ContainsFunc(s.receivers, func(r *remote[ID]) bool { return !r.loose && r.starved && !drags(r) })
+	couldGoFaster := func(r *remote[ID]) bool {
+		return !crawling || !r.path.queued && r.path.rateAt(now) > crawlFactor*j.rate
+	}
+	restWait := s.busy(now) && slices.ContainsFunc(s.receivers, func(r *remote[ID]) bool {
+		return !r.loose && r.starved && !drags(r) && couldGoFaster(r)
+	})
 
 	for _, r := range s.receivers {
 		if s.owes(r) {
@@ -105,20 +107,21 @@ func (s *Sender[ID]) judge(now Time) {
 			s.notify(r, Dragging)
 		}
 	}
+	s.setPace(now)
 }
 
 func (s *Sender[ID]) markLossy() {
 	losses := s.judged.losses[:0]
 	for _, r := range s.receivers {
-		losses = append(losses, r.loss.recent)
+		losses = append(losses, r.path.recent)
 	}
 	slices.Sort(losses)
 	s.judged.losses = losses
 	for _, r := range s.receivers {
 		threshold := max(lossyShare, lossyFactor*losses[(len(losses)-1)/2])
 		if r.lossy {
-			r.lossy = r.loss.recent > threshold*2/3
-		} else if r.lossy = r.loss.recent > threshold && r.loss.random > lossyShare; r.lossy {
+			r.lossy = r.path.recent > threshold*2/3
+		} else if r.lossy = r.path.recent > threshold && r.path.random > lossyShare; r.lossy {
 			s.notify(r, Lossy)
 		}
 	}
@@ -136,5 +139,5 @@ func (s *Sender[ID]) readmit(now Time, r *remote[ID]) {
 func (s *Sender[ID]) busy(now Time) bool { return now-s.busyAt < 200*time.Millisecond }
 
 func (s *Sender[ID]) notify(r *remote[ID], kind EventKind) {
-	s.events = append(s.events, Event[ID]{r.id, kind, r.loss.recent})
+	s.events = append(s.events, Event[ID]{r.id, kind, r.path.recent})
 }

@@ -72,7 +72,7 @@ func (r *Receiver) Overdrawn() bool { return r.highest > r.feedback.limit }
 // OnData takes in a datagram, and reports whether it was new. It does not keep
 // the segment's bytes.
 func (r *Receiver) OnData(now Time, seq Seq, segment *Segment) bool {
-	if !r.Started() || seq < r.next {
+	if !r.Started() || seq < r.next || seq > maxSeq {
 		return false
 	}
 	if seq-r.next >= span {
@@ -117,13 +117,13 @@ func (r *Receiver) OnHeartbeat(now Time, h *Heartbeat) {
 	if h.Blocked && r.feedback.full && r.feedback.limit <= h.Next {
 		r.sender.heldUpAt, r.sender.othersWaiting = now, h.OthersWaiting
 	}
-	if oldest := max(h.Oldest, h.Next-min(h.Next, span+maxBurst)); r.next < oldest {
+	if oldest := max(h.Oldest, h.Next-min(h.Next, span)); r.next < oldest {
 		r.skipTo(oldest, Overrun)
 	}
 	if h.Direct {
 		now += overtakingDelay
 	}
-	r.expect(now, min(h.Next, r.next+span))
+	r.expect(now, h.Next)
 }
 
 // begin moves to the start of a new term.

@@ -40,8 +40,11 @@ const (
 	// receiver holds behind a hole.
 	span = 8192
 
+	// maxSeq is beyond the reach of any real stream, and keeps sums from wrapping.
+	maxSeq = 1 << 62
+
 	// firstCredit may be sent before a receiver has answered, so a first message
-	// waits for nobody.
+	// waits for nobody, except a receiver that has yet to hear of a gap.
 	firstCredit = 32
 
 	// With more receivers than crowd, feedback is spaced out and NAKs are

@@ -17,7 +17,7 @@ type remote[ID comparable] struct {
 	full, starved, idle bool
 	drops               uint64
 	roundTrip           time.Duration
-	loss                lossMeter
+	path                path
 
 	calledAt, heardAt Time
 	standing
@@ -49,6 +49,13 @@ func (s *Sender[ID]) OnReport(now Time, from ID, report *Report) {
 		r.drops = report.Drops
 		s.notify(r, Dropping)
 	}
+	if report.Echo <= now {
+		r.roundTrip = smooth(r.roundTrip, now-report.Echo)
+		s.roundTrip = smooth(s.roundTrip, now-report.Echo)
+		r.path.timed(now - report.Echo)
+	}
+	s.sample(now, r, report)
+
 	r.started, r.finished = true, r.finished || report.Finished
 	r.next, r.limit = report.Next, max(r.limit, report.Limit)
 	r.full, r.starved, r.idle = report.Full, report.Starved, report.Idle
@@ -58,16 +65,6 @@ func (s *Sender[ID]) OnReport(now Time, from ID, report *Report) {
 		s.readmit(now, r)
 	}
 
-	if report.Echo <= now {
-		r.roundTrip = smooth(r.roundTrip, now-report.Echo)
-		s.roundTrip = smooth(s.roundTrip, now-report.Echo)
-	}
-	if rate, congested := r.loss.sample(now, report, s.pacer.slowedAtSeq); congested && !r.loose {
-		r.congestedAt = now
-		s.pacer.slow(now, s.next, rate)
-	} else {
-		s.judged.bestRate = max(s.judged.bestRate, rate)
-	}
 	if !r.dragging || !s.busy(now) {
 		s.request(now, r, report)
 	}

@@ -31,8 +31,8 @@ func (s *Sender[ID]) request(now Time, r *remote[ID], report *Report) {
 				continue
 			case !slot.repaired && forCrowd, slot.repaired && !covered:
 				slot.target = nil
-			case slot.repaired && report.Highest <= slot.followedBy && now-slot.repairedAt < r.roundTrip+time.Millisecond:
-				continue // the NAK crossed the repair on its way
+			case slot.repaired && s.crossed(now, r, report, slot):
+				continue
 			default:
 				slot.target = r
 			}
@@ -40,6 +40,14 @@ func (s *Sender[ID]) request(now Time, r *remote[ID], report *Report) {
 			s.wanted = append(s.wanted, seq)
 		}
 	}
+}
+
+// crossed reports whether a NAK was written while the last repair was still on
+// its way. Data sent after the repair shows that, however long the queues are.
+// If there is none, the round trip has to do.
+func (s *Sender[ID]) crossed(now Time, r *remote[ID], report *Report, slot *sent[ID]) bool {
+	return report.Highest <= slot.followedBy &&
+		(s.next > slot.followedBy || now-slot.repairedAt < r.roundTrip+time.Millisecond)
 }
 
 // repair resends up to count datagrams.

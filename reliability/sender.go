@@ -82,7 +82,7 @@ const maxBurst = 88
 
 // NewSender returns a sender with no receivers.
 func NewSender[ID comparable](config SenderConfig) *Sender[ID] {
-	return &Sender[ID]{config: config, byID: map[ID]*remote[ID]{}, busyAt: -time.Hour}
+	return &Sender[ID]{config: config, byID: map[ID]*remote[ID]{}, busyAt: -time.Hour, pacer: pacer{rate: unpacedRate}}
 }
 
 // Add takes on a receiver from the next datagram on, in place of any with that
@@ -95,7 +95,10 @@ func (s *Sender[ID]) Add(id ID, ticket uint64, gap bool) {
 		call: wire.Call{Ticket: ticket, Term: s.terms, Start: s.next, Gap: gap},
 		next: s.next, limit: s.next + firstCredit,
 		calledAt: -time.Hour,
-		loss:     lossMeter{highest: s.next},
+		path:     path{fastest: Never, sampleFastest: Never},
+	}
+	if gap {
+		r.limit = s.next // or data could reach it before the news of the gap
 	}
 	s.receivers, s.byID[id] = append(s.receivers, r), r
 	s.beats.hurry()
@@ -176,7 +179,7 @@ func (s *Sender[ID]) Poll(now Time, demand Demand) *Output[ID] {
 	allowed := s.pacer.allowance(now)
 	s.repair(now, min(allowed, maxBurst))
 	s.cut(now, min(credit, allowed-len(out.Repairs), maxBurst))
-	s.pacer.spend(len(out.Repairs) + len(out.Data))
+	s.pacer.spend(now, len(out.Repairs)+len(out.Data))
 
 	s.blocked = !s.Empty() && len(out.Data) == credit
 	if !s.Empty() || demand.Backlog {
