@@ -8,10 +8,11 @@ import (
 
 func TestSharedLossIsRepairedOnce(t *testing.T) {
 	t.Parallel()
-	const lost, seeds = 40, 10
+	const lost, seeds = 40, 9
 	naks, repairs := 0, 0
 	for seed := range uint64(seeds) {
 		p := newPublisher(t, newWorld(seed), 50)
+		p.uplink = []float64{gigabit, 100 * megabit, 30 * megabit}[seed%3] // repairs queue behind data
 		for _, s := range p.subscribers {
 			s.down.drop = firstTries(200, 200+lost)
 		}
@@ -23,6 +24,25 @@ func TestSharedLossIsRepairedOnce(t *testing.T) {
 		naks, repairs = naks+p.naks, repairs+p.repairs
 	}
 	t.Logf("on average %.1f NAKs and %.1f repairs", float64(naks)/seeds, float64(repairs)/seeds)
+}
+
+func TestLostRepairDoesNotSetOffCrowd(t *testing.T) {
+	p := simulate(t, 50)
+	for _, s := range p.subscribers {
+		first, repairs := firstTries(20, 21), 0
+		s.down.drop = func(p *packet) bool {
+			if p.repair {
+				repairs++
+			}
+			return first(p) || p.repair && repairs == 1
+		}
+		s.up.delay = 15 * ms // so repairs come late, too
+	}
+	p.publish(10)
+	p.complete(time.Second)
+	if t.Logf("%+v", p.counts); p.naks > 15 {
+		t.Errorf("%d NAKs for one datagram", p.naks)
+	}
 }
 
 func TestFeedbackDoesNotGrowWithCrowd(t *testing.T) {
@@ -67,6 +87,15 @@ func TestLossyReceiverDoesNotSlowCrowd(t *testing.T) {
 	if named := p.named(Lossy, Stalled, Dragging); !slices.Equal(named, []int{lossy.id}) || len(p.named(Lossy)) != 1 {
 		t.Errorf("events %v, want Lossy, and only for receiver %d", p.events, lossy.id)
 	}
+}
+
+func TestLossyReceiverIsCutLooseOnSlowNetwork(t *testing.T) {
+	p := simulate(t, 3)
+	p.uplink = 4 * megabit
+	p.publish(endless)
+	p.run(3 * time.Second)
+	p.subscribers[0].down.loss = 0.3
+	p.await(7*time.Second, "a cut", func() bool { return slices.Equal(p.cutLoose(), []int{1}) })
 }
 
 func TestLossyReceiverGetsAllFromUnsaturatedSender(t *testing.T) {

@@ -67,21 +67,22 @@ func (s *Sender[ID]) judge(now Time) {
 		return
 	}
 	// Time in which the sender itself was idle or frozen counts against nobody.
-	elapsed := min(now-j.at, 5*judgeEvery)
+	// A busy one may well have spent it in sending one burst on a slow link.
+	elapsed, busyFor := min(now-j.at, 5*judgeEvery), min(now-j.at, dragLimit/4)
 	j.rate += (float64(s.next-j.next)/(now-j.at).Seconds() - j.rate) / 8
 	j.at, j.next = now, s.next
 
 	s.markLossy()
-	crawling := j.rate < crawlRate
-	drags := func(r *remote[ID]) bool {
-		return r.lossy || crawling && (s.blockedBy(r) && !r.full || r.path.rateAt(now) < crawlRate)
+	slows := func(r *remote[ID]) bool {
+		return j.rate < crawlRate && (s.blockedBy(r) && !r.full || r.path.rateAt(now) < crawlRate)
 	}
-	couldGoFaster := func(r *remote[ID]) bool {
-		return !crawling || !r.path.queued && r.path.rateAt(now) > crawlFactor*j.rate
+	var restWait, restCouldHurry bool
+	for _, r := range s.receivers {
+		if s.busy(now) && !r.loose && r.starved && !r.lossy && !slows(r) {
+			restWait = true
+			restCouldHurry = restCouldHurry || !r.path.queued && r.path.rateAt(now) > crawlFactor*j.rate
+		}
 	}
-	restWait := s.busy(now) && slices.ContainsFunc(s.receivers, func(r *remote[ID]) bool {
-		return !r.loose && r.starved && !drags(r) && couldGoFaster(r)
-	})
 
 	for _, r := range s.receivers {
 		if s.owes(r) {
@@ -93,8 +94,8 @@ func (s *Sender[ID]) judge(now Time) {
 		if r.loose {
 			continue
 		}
-		if restWait && drags(r) && r.unheard < silentAfter {
-			r.drag += elapsed
+		if (restWait && r.lossy || restCouldHurry && slows(r)) && r.unheard < silentAfter {
+			r.drag += busyFor
 		} else {
 			r.drag = max(0, r.drag-elapsed)
 		}
@@ -136,7 +137,7 @@ func (s *Sender[ID]) readmit(now Time, r *remote[ID]) {
 }
 
 // busy reports whether data has lately had to wait for the link or for credit.
-func (s *Sender[ID]) busy(now Time) bool { return now-s.busyAt < 200*time.Millisecond }
+func (s *Sender[ID]) busy(now Time) bool { return s.waiting || now-s.busyAt < 200*time.Millisecond }
 
 func (s *Sender[ID]) notify(r *remote[ID], kind EventKind) {
 	s.events = append(s.events, Event[ID]{r.id, kind, r.path.recent})

@@ -17,6 +17,9 @@ const (
 	// crowdBackOff is the longest random wait before a NAK in a crowd.
 	crowdBackOff = 20 * time.Millisecond
 	maxNAKRetry  = 250 * time.Millisecond
+	// maxSuppressions lets a crowd sit out a slow repair, while others' retries
+	// cannot silence a receiver for good.
+	maxSuppressions = 6
 )
 
 // A nakSchedule says when a receiver next looks for holes to ask for.
@@ -64,8 +67,7 @@ func (r *Receiver) Overhear(now Time, report *Report) {
 	backOff := r.backOff()
 	for _, missing := range report.Missing {
 		for seq := max(missing.From, r.next); seq < min(missing.To, r.highest); seq++ {
-			// Only once, or others' retries could silence us for good.
-			if slot := r.held.at(seq); slot.segment.Bytes == nil && slot.asked == 0 {
+			if slot := r.held.at(seq); slot.segment.Bytes == nil && slot.asked < maxSuppressions {
 				r.postpone(now, slot, backOff)
 			}
 		}

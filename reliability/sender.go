@@ -40,7 +40,8 @@ type Sender[ID comparable] struct {
 	confirmTo Seq
 	final     bool
 	blocked   bool // for lack of credit
-	busyAt    Time // when data last had to wait
+	waiting   bool // the last Poll left data unsent
+	busyAt    Time // when that was last so
 	sentAt    Time
 	roundTrip time.Duration
 
@@ -182,7 +183,7 @@ func (s *Sender[ID]) Poll(now Time, demand Demand) *Output[ID] {
 	s.pacer.spend(now, len(out.Repairs)+len(out.Data))
 
 	s.blocked = !s.Empty() && len(out.Data) == credit
-	if !s.Empty() || demand.Backlog {
+	if s.waiting = !s.Empty() || demand.Backlog; s.waiting {
 		s.busyAt = now
 	}
 	out.Events, s.events = s.events, out.Events[:0]
