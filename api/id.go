@@ -9,6 +9,9 @@ import (
 
 const idPrefix = "ID:"
 
+// IDTextLength is the length of what [ID.String] returns.
+const IDTextLength = len(idPrefix) + 40
+
 // An ID identifies one message among those of all peers. IDs are comparable.
 type ID struct {
 	// Origin identifies one run of the sending peer.
@@ -21,8 +24,13 @@ type ID struct {
 func (id ID) IsZero() bool { return id == ID{} }
 
 // String returns "ID:" and 40 hex digits: the origin, then the serial.
-func (id ID) String() string {
-	return idPrefix + hex.EncodeToString(binary.BigEndian.AppendUint64(id.Origin[:], id.Serial))
+func (id ID) String() string { return string(id.AppendTo(make([]byte, 0, IDTextLength))) }
+
+// AppendTo appends id's String to b.
+func (id ID) AppendTo(b []byte) []byte {
+	var serial [8]byte
+	binary.BigEndian.PutUint64(serial[:], id.Serial)
+	return hex.AppendEncode(hex.AppendEncode(append(b, idPrefix...), id.Origin[:]), serial[:])
 }
 
 // MarshalText returns id's String.

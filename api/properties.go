@@ -156,8 +156,8 @@ type property struct {
 // entries yields the properties up to the first corrupt one.
 func (p Properties) entries(yield func(property) bool) {
 	for b := p.encoded; ; {
-		name, v, rest, ok := cutEntry(b)
-		if !ok || v.tag < tagFalse || v.tag > tagString || !yield(property{name, v, b[:len(b)-len(rest)]}) {
+		raw, rest, ok := CutProperty(b)
+		if !ok || !yield(property{raw.Name, raw.value, b[:len(b)-len(rest)]}) {
 			return
 		}
 		b = rest
