@@ -70,7 +70,7 @@ func (n *node) evaluate(s *subject) value {
 	return n.test(s).value()
 }
 
-// test returns the truth of any node. What is not a bool is unknown.
+// test returns the truth of any node.
 func (n *node) test(s *subject) truth {
 	switch n.form {
 	case formAnd:
@@ -96,10 +96,7 @@ func (n *node) test(s *subject) truth {
 	case formIsNull:
 		return truthOf(n.operands[0].evaluate(s).kind == kindNull)
 	}
-	if v := n.evaluate(s); v.kind == kindBool {
-		return truth(v.integer)
-	}
-	return unknown
+	return n.evaluate(s).truth()
 }
 
 // testRange expands BETWEEN and NOT BETWEEN as the specification does. Neither

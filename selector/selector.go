@@ -86,7 +86,9 @@ func (s *Selector) matchesMany(m *api.Message, id string) bool {
 
 func (s *Selector) run(m *api.Message, id string, places []place) bool {
 	locate(m.Properties.Encoded(), s.slots, places)
-	return s.root.test(&subject{m, id, places}) == yes
+	// Entering the recursion at test instead would make m escape: the compiler
+	// follows a pointer only into the result of the function that was called.
+	return s.root.evaluate(&subject{m, id, places}).truth() == yes
 }
 
 // An Error says where and why a selector is invalid. It matches

@@ -69,6 +69,14 @@ func approximate(k kind, f float64) value {
 
 func (v value) isNumber() bool { return v.kind >= kindInt }
 
+// truth returns unknown for anything but a bool.
+func (v value) truth() truth {
+	if v.kind != kindBool {
+		return unknown
+	}
+	return truth(v.integer)
+}
+
 // promoted returns a number as a float or a double.
 func (v value) promoted(to kind) float64 {
 	switch {
