@@ -37,6 +37,33 @@ var (
 	ErrInvalidConfig = errors.New("invalid configuration")
 	// ErrLimit means a stated limit was reached.
 	ErrLimit = errors.New("limit reached")
+
+	// ErrInvalidSelector means that a selector breaks the language's rules or limits.
+	ErrInvalidSelector = errors.New("invalid selector")
+	// ErrQuota means that a destination or a store holds all that it may.
+	ErrQuota = errors.New("quota reached")
+	// ErrDiskFull means that the disk has too little room left for a send.
+	ErrDiskFull = errors.New("disk nearly full")
+	// ErrStoreFailed means that the disk failed, and the peer has stopped.
+	ErrStoreFailed = errors.New("store failed")
+	// ErrLocked means that another peer has the directory open.
+	ErrLocked = errors.New("directory in use")
+	// ErrDamaged means that stored data is not what was written.
+	ErrDamaged = errors.New("store damaged")
+	// ErrNewerFormat means that a later release wrote the directory.
+	ErrNewerFormat = errors.New("store has a newer format")
+	// ErrInDoubt means that a send or an acknowledgment may or may not have taken effect.
+	ErrInDoubt = errors.New("outcome in doubt")
+	// ErrUnattended means that a peer without a directory has nobody to give a message to.
+	ErrUnattended = errors.New("nobody to take the message")
+	// ErrConflict means that a name is already declared or subscribed with other settings.
+	ErrConflict = errors.New("conflicting settings")
+	// ErrDuplicatePeer means that a copy of this peer's directory is in use.
+	ErrDuplicatePeer = errors.New("duplicate peer")
+	// ErrNotFound means that no peer, subscription or message has the name or ID.
+	ErrNotFound = errors.New("not found")
+	// ErrInUse means that a subscription has a consumer, and so cannot be had or changed.
+	ErrInUse = errors.New("subscription in use")
 )
 
 // A GapError tells a consumer that it may have missed messages from one

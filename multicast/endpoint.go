@@ -28,8 +28,8 @@ type endpoint struct {
 	handler  Handler
 	unserved []func() // read loops that wait for Serve
 	capacity int      // of the smallest receive buffer
-	shared   []*net.UDPConn
-	joined   map[netip.Addr]*net.UDPConn
+	shared   []socket
+	joined   map[netip.Addr]socket
 }
 
 // A sender writes datagrams of at most MaxDatagram bytes to an IPv4 address,
@@ -43,7 +43,7 @@ func (h *systemHost) Bind(p Ports) (Endpoint, error) {
 		host:      h,
 		groupPort: p.Group,
 		done:      make(chan struct{}),
-		joined:    make(map[netip.Addr]*net.UDPConn),
+		joined:    make(map[netip.Addr]socket),
 	}
 	if err := e.open(p); err != nil {
 		return nil, errors.Join(err, e.Close())
@@ -63,13 +63,14 @@ func (e *endpoint) open(p Ports) error {
 	if err != nil {
 		return err
 	}
-	e.sockets = append(e.sockets, own, listener)
+	e.sockets = append(e.sockets, listener)
 	e.listener = listener
 	e.addr = e.host.local(own.LocalAddr().(*net.UDPAddr).AddrPort().Port())
-	if err := e.receiveFrom(own, false); err != nil {
+	ownSocket, err := e.receiveFrom(own, false)
+	if err != nil {
 		return err
 	}
-	if e.poster, err = newPoster(own); err != nil {
+	if e.poster, err = newPoster(ownSocket); err != nil {
 		return err
 	}
 
@@ -77,12 +78,23 @@ func (e *endpoint) open(p Ports) error {
 	if err != nil {
 		return err
 	}
-	e.sockets = append(e.sockets, out)
 	if err := out.SetWriteBuffer(sendBuffer); err != nil {
-		return err
+		return errors.Join(err, out.Close())
 	}
-	e.sender, err = e.host.newSender(out)
+	outSocket, err := e.adopt(out)
+	if err == nil {
+		e.sender = outSocket.newSender(e.DatagramSize())
+	}
 	return err
+}
+
+// adopt takes over a socket, until Close.
+func (e *endpoint) adopt(conn *net.UDPConn) (socket, error) {
+	s, err := e.host.adopt(conn)
+	if err == nil {
+		e.sockets = append(e.sockets, s)
+	}
+	return s, err
 }
 
 func (e *endpoint) Addr() netip.AddrPort { return e.addr }

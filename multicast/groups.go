@@ -49,15 +49,21 @@ func (e *endpoint) join(group netip.Addr) error {
 	return e.joinOn(conn, group)
 }
 
-func (e *endpoint) joinOn(conn *net.UDPConn, group netip.Addr) error {
-	err := ipv4.NewPacketConn(conn).JoinGroup(&e.host.nic.Interface, &net.IPAddr{IP: group.AsSlice()})
+func (e *endpoint) joinOn(conn socket, group netip.Addr) error {
+	err := e.setMembership(conn, group, (*ipv4.PacketConn).JoinGroup)
 	if err == nil {
 		e.joined[group] = conn
 	}
 	return err
 }
 
-func (e *endpoint) hasGroups(conn *net.UDPConn) bool {
+func (e *endpoint) setMembership(s socket, group netip.Addr, set func(*ipv4.PacketConn, *net.Interface, net.Addr) error) error {
+	return s.configure(func(conn net.PacketConn) error {
+		return set(ipv4.NewPacketConn(conn), &e.host.nic.Interface, &net.IPAddr{IP: group.AsSlice()})
+	})
+}
+
+func (e *endpoint) hasGroups(conn socket) bool {
 	for _, member := range e.joined {
 		if member == conn {
 			return true
@@ -68,7 +74,7 @@ func (e *endpoint) hasGroups(conn *net.UDPConn) bool {
 
 // addSharedSocket opens one more socket on the group port. It stays open until
 // Close.
-func (e *endpoint) addSharedSocket() (*net.UDPConn, error) {
+func (e *endpoint) addSharedSocket() (socket, error) {
 	conn, err := e.host.listenGroups(e.groupPort)
 	if err != nil {
 		return nil, err
@@ -76,12 +82,11 @@ func (e *endpoint) addSharedSocket() (*net.UDPConn, error) {
 	// The socket has the wildcard address, where other machines can reach it by
 	// unicast even though the endpoint is on loopback.
 	onlyLoopback := e.host.local(0).Addr().IsLoopback()
-	if err := e.receiveFrom(conn, onlyLoopback); err != nil {
-		return nil, errors.Join(err, conn.Close())
+	s, err := e.receiveFrom(conn, onlyLoopback)
+	if err == nil {
+		e.shared = append(e.shared, s)
 	}
-	e.sockets = append(e.sockets, conn)
-	e.shared = append(e.shared, conn)
-	return conn, nil
+	return s, err
 }
 
 func (e *endpoint) Leave(group netip.Addr) error {
@@ -91,7 +96,7 @@ func (e *endpoint) Leave(group netip.Addr) error {
 	if conn == nil || e.closed() {
 		return nil
 	}
-	if err := ipv4.NewPacketConn(conn).LeaveGroup(&e.host.nic.Interface, &net.IPAddr{IP: group.AsSlice()}); err != nil {
+	if err := e.setMembership(conn, group, (*ipv4.PacketConn).LeaveGroup); err != nil {
 		return fmt.Errorf("leave group %s on interface %q: %w", group, e.host.nic.Name, err)
 	}
 	delete(e.joined, group)

@@ -1,6 +1,7 @@
 package multicast
 
 import (
+	"encoding/binary"
 	"net"
 	"os"
 	"syscall"
@@ -9,19 +10,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (h *systemHost) newSender(conn *net.UDPConn) (sender, error) {
+func (h *systemHost) adopt(conn *net.UDPConn) (socket, error) {
 	if h.portable {
-		return plainSender{conn}, nil
+		return plainSocket{conn}, nil
 	}
-	return newBatchSender(conn, h.nic.datagramSize())
+	return newQuietSocket(conn)
 }
 
-func (h *systemHost) newReader(conn *net.UDPConn) (reader, error) {
-	if h.portable {
-		return newPlainReader(conn), nil
-	}
-	return newBatchReader(conn)
-}
+func (s *quietSocket) newSender(maxSegment int) sender { return newBatchSender(s, maxSegment) }
+
+func (s *quietSocket) newReader(capacity int) reader { return newBatchReader(s, capacity) }
 
 // hearOnlyJoined stops a socket from hearing every group that any other socket
 // of the machine has joined, which is the default on Linux.
@@ -37,9 +35,12 @@ func setOption(raw syscall.RawConn, level, option, value int) error {
 
 // transfer calls sendmmsg or recvmmsg, and returns how many messages it moved.
 // The wrappers in x/net allocate for every datagram that they read.
+//
+// The call never blocks, so the scheduler need not know of it. Telling it would
+// keep its monitor thread waking every 20 µs.
 func transfer(call, fd uintptr, messages []unix.Mmsghdr) (int, syscall.Errno) {
 	for {
-		n, _, errno := unix.Syscall6(call, fd, uintptr(unsafe.Pointer(&messages[0])), uintptr(len(messages)), 0, 0, 0)
+		n, _, errno := unix.RawSyscall6(call, fd, uintptr(unsafe.Pointer(&messages[0])), uintptr(len(messages)), 0, 0, 0)
 		switch errno {
 		case 0:
 			return int(n), 0
@@ -53,4 +54,16 @@ func transfer(call, fd uintptr, messages []unix.Mmsghdr) (int, syscall.Errno) {
 // portBytes gives access to an address's port, which is in network byte order.
 func portBytes(addr *unix.RawSockaddrInet4) []byte {
 	return (*[2]byte)(unsafe.Pointer(&addr.Port))[:]
+}
+
+// sendTo sends one datagram without telling the scheduler, as transfer does.
+func sendTo(fd uintptr, datagram []byte, to *syscall.SockaddrInet4) error {
+	addr := unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: to.Addr}
+	binary.BigEndian.PutUint16(portBytes(&addr), uint16(to.Port))
+	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(unsafe.SliceData(datagram))),
+		uintptr(len(datagram)), 0, uintptr(unsafe.Pointer(&addr)), unix.SizeofSockaddrInet4)
+	if errno != 0 {
+		return errno
+	}
+	return nil
 }

@@ -107,11 +107,12 @@ func newUnservedReader(t *testing.T) (*batchReader, netip.AddrPort) {
 	conn, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(t, err)
 	must(t, conn.SetReadBuffer(defaultReceiveBuffer))
-	r, err := newBatchReader(conn)
+	s, err := newQuietSocket(conn)
 	must(t, err)
+	r := newBatchReader(s, 0)
 	t.Cleanup(func() {
 		r.release()
-		must(t, conn.Close())
+		must(t, s.Close())
 	})
 	return r, conn.LocalAddr().(*net.UDPAddr).AddrPort()
 }

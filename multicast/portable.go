@@ -56,3 +56,12 @@ func (r *plainReader) read() ([]Datagram, error) {
 }
 
 func (r *plainReader) release() {}
+
+// A plainSocket is a socket of the portable path.
+type plainSocket struct{ *net.UDPConn }
+
+func (s plainSocket) newSender(int) sender { return plainSender{s.UDPConn} }
+
+func (s plainSocket) newReader(int) reader { return newPlainReader(s.UDPConn) }
+
+func (s plainSocket) configure(f func(net.PacketConn) error) error { return f(s.UDPConn) }

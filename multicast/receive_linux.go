@@ -2,10 +2,10 @@ package multicast
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"os"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -42,21 +42,21 @@ type batchReader struct {
 	options  [manyMessages]coalescedOption
 	batch    []Datagram
 
+	load     Load
+	capacity int
+	gather   bool // the last call emptied a busy socket
+
 	want  int // messages that the next system call asks for
 	got   int // messages that the last one returned
 	errno syscall.Errno
 }
 
-func newBatchReader(conn *net.UDPConn) (*batchReader, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
+func newBatchReader(raw syscall.RawConn, capacity int) *batchReader {
 	// Kernels before 5.0 refuse, and deliver single datagrams.
 	_ = setOption(raw, unix.IPPROTO_UDP, unix.UDP_GRO, 1)
-	r := &batchReader{raw: raw, want: fewMessages}
+	r := &batchReader{raw: raw, capacity: capacity, want: fewMessages}
 	r.attempt = r.receive
-	return r, nil
+	return r
 }
 
 func (r *batchReader) read() ([]Datagram, error) {
@@ -64,6 +64,9 @@ func (r *batchReader) read() ([]Datagram, error) {
 		if err := r.mapMemory(); err != nil {
 			return nil, err
 		}
+	}
+	if r.gather {
+		time.Sleep(gatherFor)
 	}
 	if err := r.raw.Read(r.attempt); err != nil {
 		return nil, err
@@ -73,12 +76,16 @@ func (r *batchReader) read() ([]Datagram, error) {
 	}
 
 	r.batch = r.batch[:0]
+	bytes := 0
 	for i := range r.got {
+		bytes += int(r.messages[i].Len)
 		r.split(i)
 		r.arm(i)
 	}
+	r.load.Add(bytes)
+	r.gather = r.got < r.want && r.load.Busy() && r.load.fits(r.capacity)
 	switch {
-	case len(r.batch) > r.got || r.got < fewMessages:
+	case len(r.batch) > r.got || r.got < fewMessages && !r.gather:
 		r.want = fewMessages
 	case r.got == r.want:
 		r.want = min(2*r.want, manyMessages)

@@ -2,7 +2,6 @@ package multicast
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"os"
 	"sync"
@@ -45,17 +44,13 @@ type batchSender struct {
 	errno    syscall.Errno
 }
 
-func newBatchSender(conn *net.UDPConn, maxSegment int) (*batchSender, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
+func newBatchSender(raw syscall.RawConn, maxSegment int) *batchSender {
 	s := &batchSender{raw: raw, maxSegment: maxSegment, messages: make([]unix.Mmsghdr, 0, sendMessages)}
 	s.attempt = s.write
 	// Kernels before 4.18 ignore the control message and would send one huge
 	// datagram, but they do refuse the socket option.
 	s.offload = setOption(raw, unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) == nil
-	return s, nil
+	return s
 }
 
 func (s *batchSender) send(to netip.AddrPort, datagrams [][]byte) error {

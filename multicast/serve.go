@@ -1,6 +1,7 @@
 package multicast
 
 import (
+	"errors"
 	"net"
 	"slices"
 	"time"
@@ -30,23 +31,24 @@ func (e *endpoint) Serve(h Handler) {
 	e.startReaders()
 }
 
-// receiveFrom sizes a socket's buffer and has its datagrams passed to the
-// handler, as soon as there is one.
-func (e *endpoint) receiveFrom(conn *net.UDPConn, onlyLoopback bool) error {
+// receiveFrom takes over a socket, sizes its buffer and has its datagrams passed
+// to the handler, as soon as there is one.
+func (e *endpoint) receiveFrom(conn *net.UDPConn, onlyLoopback bool) (socket, error) {
 	capacity, err := growReceiveBuffer(conn, e.host.receiveBuffer)
 	if err != nil {
-		return err
+		return nil, errors.Join(err, conn.Close())
 	}
 	if e.capacity == 0 || capacity < e.capacity {
 		e.capacity = capacity
 	}
-	r, err := e.host.newReader(conn)
+	s, err := e.adopt(conn)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	r := s.newReader(capacity)
 	e.unserved = append(e.unserved, func() { readLoop(r, e.handler, onlyLoopback, e.done) })
 	e.startReaders()
-	return nil
+	return s, nil
 }
 
 func (e *endpoint) startReaders() {

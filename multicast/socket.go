@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"syscall"
@@ -25,6 +26,15 @@ const (
 	// TCP. Windows hands out ports in order, and reserves them by the hundred.
 	portAttempts = 256
 )
+
+// A socket is an open UDP socket, on the tuned or the portable path.
+type socket interface {
+	syscall.Conn
+	io.Closer
+	newSender(maxSegment int) sender
+	newReader(capacity int) reader
+	configure(func(net.PacketConn) error) error
+}
 
 // listenOwn opens the UDP socket and the TCP listener of an endpoint's own port.
 func (h *systemHost) listenOwn(p Ports) (*net.UDPConn, net.Listener, error) {

@@ -4,7 +4,6 @@ package multicast
 
 import (
 	"errors"
-	"net"
 	"net/netip"
 	"os"
 	"sync"
@@ -37,7 +36,7 @@ type poster struct {
 	err      error
 }
 
-func newPoster(conn *net.UDPConn) (*poster, error) {
+func newPoster(conn socket) (*poster, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return nil, err
@@ -61,5 +60,5 @@ func (p *poster) post(to netip.AddrPort, datagram []byte) error {
 
 // write cannot block, because package net's sockets are non-blocking.
 func (p *poster) write(fd uintptr) {
-	p.err = syscall.Sendto(int(fd), p.datagram, 0, &p.to)
+	p.err = sendTo(fd, p.datagram, &p.to)
 }

@@ -44,7 +44,7 @@ func receiveBufferSize(raw syscall.RawConn) (size int, err error) {
 // for.
 type poster struct{ conn *net.UDPConn }
 
-func newPoster(conn *net.UDPConn) (*poster, error) { return &poster{conn}, nil }
+func newPoster(s socket) (*poster, error) { return &poster{s.(plainSocket).UDPConn}, nil }
 
 func (p *poster) post(to netip.AddrPort, datagram []byte) error {
 	if err := p.conn.SetWriteDeadline(time.Now().Add(postPatience)); err != nil {

@@ -82,22 +82,14 @@ func (c *Consumer) ReceiveWithin(d time.Duration) (m api.Message, err error) {
 
 // Listen calls handle with each message in turn, on the caller's goroutine. It
 // returns nil once the consumer or its peer has closed, or the error of ctx. Gaps
-// go to [Config.OnError].
+// go to [Config.OnError]. Receiving from the same consumer meanwhile is safe, but
+// keeps no order.
 func (c *Consumer) Listen(ctx context.Context, handle func(api.Message)) error {
 	defer c.peer.listeners.add(c.subscription)()
-	for {
-		m, err := c.Receive(ctx)
-		switch {
-		case err == nil:
-			handle(m)
-		case errors.Is(err, api.ErrGap):
-			c.peer.trouble.add(err)
-		case errors.Is(err, api.ErrClosed):
-			return nil
-		default:
-			return err
-		}
+	if err := c.subscription.Listen(ctx, handle, c.peer.trouble.add); !errors.Is(err, api.ErrClosed) {
+		return err
 	}
+	return nil
 }
 
 // Close ends the subscription, and discards what has not been received.

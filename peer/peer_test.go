@@ -197,6 +197,34 @@ func TestConcurrentSendersAndReceivers(t *testing.T) {
 	})
 }
 
+func TestListenerKeepsOrderAndPriorityAndLosesNothingOnStopping(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender, c := w.node("sender", testnet.Link{}), w.node("receiver", testnet.Link{}).subscribe(prices)
+		for i := range 6 {
+			sender.send(prices, api.Text(fmt.Sprint(i)))
+		}
+		w.must(sender.Flush(w.Context()))
+		ctx, stop := context.WithCancel(w.Context())
+		defer stop()
+		var got string
+		err := c.Listen(ctx, func(m api.Message) {
+			switch got += m.Text(); m.Text() {
+			case "1":
+				urgent := api.Text("!")
+				w.must(urgent.SetPriority(9))
+				sender.send(prices, urgent)
+				w.must(sender.Flush(w.Context()))
+			case "3":
+				stop()
+			}
+		})
+		if got != "01!23" || !errors.Is(err, context.Canceled) {
+			w.Errorf("handled %q, and returned %v", got, err)
+		}
+		w.expect(c, "4", "5")
+	})
+}
+
 func TestCloseLetsListenersFinishAndReply(t *testing.T) {
 	simulate(t, func(w *world) {
 		client, server := w.node("client", testnet.Link{}), w.node("server", testnet.Link{})

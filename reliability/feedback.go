@@ -30,6 +30,7 @@ type feedback struct {
 	limit          Seq // credit once given is never taken back
 	full           bool
 	received, lost uint64
+	forfeits       uint64 // how often it gave up part of the stream of its own accord
 	sentAt         Time
 	report         Report
 }
@@ -46,6 +47,7 @@ func (r *Receiver) Poll(now Time, measure func() Room) Reply {
 	}
 	r.records.flush()
 	room, f := measure(), &r.feedback
+	room.Drops += f.forfeits
 
 	// The window opens gradually, so that a first burst cannot swamp a slow path.
 	window := Seq(min(uint64(max(room.Socket, 1)), 2*firstCredit+f.received))

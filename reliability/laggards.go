@@ -21,7 +21,7 @@ const (
 	Lossy                     // it loses far more than the rest
 	Stalled                   // it was cut loose for making no progress
 	Dragging                  // it was cut loose for holding the rest far below their rate
-	Dropping                  // it has cut loose one of its own consumers
+	Dropping                  // it has cut loose one of its own consumers, or gave this sender up mid-stream
 )
 
 const (

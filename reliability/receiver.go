@@ -153,6 +153,9 @@ func (r *Receiver) Abandon() {
 		return
 	}
 	r.abandoned = true
+	if r.records.flush(); r.next < r.highest || r.records.large != nil || len(r.records.buffer) > 0 {
+		r.feedback.forfeits++ // or the sender would take our new position for a confirmation
+	}
 	r.skipTo(r.highest, SenderLost)
 	r.records.interrupt()
 	r.records.sink.Gap(SenderLost)

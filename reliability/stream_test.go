@@ -121,7 +121,9 @@ func TestAbandonAndReturn(t *testing.T) {
 	}
 	s.up.loss = 0
 	p.publish(10)
-	p.flush(time.Second)
+	if unconfirmed := p.flush(time.Second); len(unconfirmed) != 1 {
+		t.Errorf("the sender takes what was given up for confirmed")
+	}
 	if s.wantGaps(SenderLost); s.records != 18 {
 		t.Errorf("got %d records, want 18", s.records)
 	}

@@ -97,8 +97,10 @@ func (i *inlet) Records(records []byte, keep bool) {
 			i.deliver(to, run, records[start:at])
 			to, start, run.priority, run.count = route, at, priority, 0
 		}
+		if topic != nil {
+			run.count += wire.Count(records[at:])
+		}
 		at += size
-		run.count++
 	}
 	i.deliver(to, run, records[start:])
 }

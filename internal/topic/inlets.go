@@ -7,6 +7,7 @@ import (
 
 	"example.com/hubless/internal/datagram"
 	"example.com/hubless/internal/wire"
+	"example.com/hubless/multicast"
 	"example.com/hubless/reliability"
 )
 
@@ -22,6 +23,9 @@ type inlets struct {
 	routes  routeCache
 	random  *rand.Rand
 	closed  bool
+
+	load    multicast.Load
+	ballast []byte
 
 	touched   []*inlet
 	heartbeat wire.Heartbeat
@@ -43,6 +47,7 @@ func (in *inlets) init(e *Engine) {
 func (in *inlets) onPackets(now reliability.Time, packets []datagram.Packet) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.weigh(len(packets) * len(packets[0].Payload))
 	var i *inlet
 	for n := range packets {
 		p := &packets[n]
@@ -167,5 +172,19 @@ func (in *inlets) review(now reliability.Time) {
 			i.receiver.Trim()
 			delete(in.active, i)
 		}
+	}
+	if in.load.Add(0); !in.load.Busy() {
+		in.ballast = nil
+	}
+}
+
+// ballastSize is held, and never touched, while messages pour in. Without it a
+// program with a small heap collects garbage a hundred times a second, which
+// costs a quarter of its rate.
+const ballastSize = 32 << 20
+
+func (in *inlets) weigh(bytes int) {
+	if in.load.Add(bytes); in.ballast == nil && in.load.Busy() {
+		in.ballast = make([]byte, ballastSize)
 	}
 }

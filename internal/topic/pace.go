@@ -73,10 +73,12 @@ func (e *Engine) supervise() {
 func (s *Subscription) review() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.occupied == 0 || s.isEnded {
+	s.recalled.Store(true) // so that a slow listener shows its progress
+	if s.occupied == 0 && !s.lent || s.discarded || s.isEnded && s.listeners == 0 {
 		if s.emptyReviews++; s.emptyReviews >= steadyReviews {
 			s.busy.Store(false)
 			s.setWatched(false)
+			s.spare = nil // it keeps its last batch alive
 		}
 		s.stalled, s.hindering = 0, 0
 		return

@@ -50,7 +50,7 @@ func (p *pump) poll() (out *reliability.Output[wire.Epoch], more bool) {
 	defer p.senderMu.Unlock()
 
 	p.mu.Lock()
-	if p.sender.Empty() {
+	if p.stampsLeft = 0; p.sender.Empty() {
 		p.loadedSerial, p.loadedMixed, p.mixed = p.serial, p.mixed, false
 		if p.loaded = reusable(p.loaded[:0]); len(p.backlog) > 0 {
 			p.loaded, p.backlog = p.backlog, p.loaded
@@ -136,7 +136,7 @@ func (p *pump) report(event reliability.Event[wire.Epoch]) {
 		e.Trouble(fmt.Errorf("%w: %q at %v held the others far below their rate: check its link",
 			api.ErrSlowReceiver, card.Name, card.Addr))
 	case reliability.Dropping:
-		e.Trouble(fmt.Errorf("%w: a consumer on %q at %v did not keep up: make it faster, or give it a larger buffer",
+		e.Trouble(fmt.Errorf("%w: %q at %v dropped messages: its consumer needs to be faster or have a larger buffer, unless it had lost contact",
 			api.ErrSlowReceiver, card.Name, card.Addr))
 	}
 }

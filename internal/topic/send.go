@@ -15,6 +15,7 @@ import (
 const (
 	// maxBacklog is how many bytes may wait for a lane's pump before Send waits too.
 	maxBacklog = 256 << 10
+	warmAhead  = 4 << 10
 	// maxLifetime keeps deadlines from overflowing.
 	maxLifetime = 100 * 365 * 24 * time.Hour
 )
@@ -28,15 +29,22 @@ type lane struct {
 	stream wire.Stream
 	wake   chan struct{}
 
-	mu       sync.Mutex
-	routes   routeCache
-	serial   uint64 // of the last message
-	backlog  []byte
-	room     chan struct{} // closed when the backlog is taken; nil if nobody waits
-	latest   *route        // of the last message for other peers
-	mixed    bool          // some waiting message has another audience than the one before
-	closed   bool
-	vanished []string // peers that went without confirming, since the last flush
+	mu         sync.Mutex
+	routes     routeCache
+	serial     uint64 // of the last message
+	backlog    []byte
+	lastRecord int           // where the backlog's last record starts
+	lastRoute  *route        // and where it goes
+	scratch    []byte        // for encoding what stays on this peer
+	room       chan struct{} // closed when the backlog is taken; nil if nobody waits
+	latest     *route        // of the last message for other peers
+	mixed      bool          // some waiting message has another audience than the one before
+	closed     bool
+	vanished   []string // peers that went without confirming, since the last flush
+
+	stampedAt  reliability.Time // the last reading of the clock
+	stamped    uint64           // the serial that it was for
+	stampsLeft int              // how many more may share it; the pump ends that
 
 	senderMu sync.Mutex
 	sender   *reliability.Sender[wire.Epoch]
@@ -53,27 +61,42 @@ func (e *Engine) Send(ctx context.Context, to api.Destination, m *api.Message) (
 			return api.ID{}, api.ErrClosed
 		}
 	}
-	stamp := e.stamp(m)
 	route, err := l.enter(ctx, to.Name())
 	if err != nil {
 		return api.ID{}, err
 	}
 	l.serial++
-	stamp.Serial = uint64(stream)<<56 | l.serial
-	if route.audience != 0 || len(route.local) > 0 {
-		start := len(l.backlog)
-		l.backlog = wire.AppendMessage(l.backlog, to, m, stamp)
+	stamp := l.stamp(m)
+	if route.audience != 0 {
+		l.queue(route, to, m, stamp)
+	}
+	if len(route.local) > 0 {
+		l.scratch = wire.AppendMessage(l.scratch, to, m, stamp)
 		for _, s := range route.local {
-			s.put(delivery{records: l.backlog[start:], count: 1, priority: m.Priority(), from: e.Self})
+			s.put(delivery{records: l.scratch, count: 1, priority: m.Priority(), from: e.Self})
 		}
-		if route.audience == 0 {
-			l.backlog = reusable(l.backlog[:start])
-		} else if start == 0 {
-			l.nudge()
-		}
+		l.scratch = reusable(l.scratch[:0])
 	}
 	l.mu.Unlock()
 	return api.ID{Origin: e.Self.Epoch, Serial: stamp.Serial}, nil
+}
+
+// queue adds a message to the backlog, in the last record if it can. It needs l.mu.
+func (l *lane) queue(r *route, to api.Destination, m *api.Message, stamp wire.Stamp) {
+	size, extended := len(l.backlog), false
+	if size > 0 && r == l.lastRoute {
+		l.backlog, extended = wire.ExtendRecord(l.backlog, l.lastRecord, m, stamp)
+	}
+	if !extended {
+		l.backlog, l.lastRecord, l.lastRoute = wire.AppendMessage(l.backlog, to, m, stamp), size, r
+	}
+	if size == 0 {
+		l.nudge()
+	} else if end := len(l.backlog); size/warmAhead != end/warmAhead {
+		// The pump's core last read this memory. Claiming it in bulk is far cheaper
+		// than waiting for it line by line, at each unlock.
+		clear(l.backlog[end:min(end+warmAhead, cap(l.backlog))])
+	}
 }
 
 // reusable lets go of an empty buffer that one large message has blown up.
@@ -84,10 +107,24 @@ func reusable(buffer []byte) []byte {
 	return buffer
 }
 
-func (e *Engine) stamp(m *api.Message) wire.Stamp {
-	now := e.now()
-	stamp := wire.Stamp{Timestamp: e.wallOffset.Load() + int64(now)}
-	if m.TimeToLive == 0 && m.Expiration.IsZero() {
+// stamp needs l.mu. Reading the clock is a third of the cost of a send, so in a
+// burst of over a million messages a second, a few in a row share a reading.
+func (l *lane) stamp(m *api.Message) wire.Stamp {
+	const burst = 8
+	e, lasts := l.engine, m.TimeToLive == 0 && m.Expiration.IsZero()
+	if l.stampsLeft--; l.stampsLeft < 0 || len(l.backlog) == 0 || !lasts {
+		now := e.now()
+		if l.stampsLeft = 0; now-l.stampedAt < time.Duration(l.serial-l.stamped)*time.Microsecond {
+			l.stampsLeft = burst - 1
+		}
+		l.stampedAt, l.stamped = now, l.serial
+	}
+	now := l.stampedAt
+	stamp := wire.Stamp{
+		Serial:    uint64(l.stream)<<56 | l.serial,
+		Timestamp: (e.wallOffset.Load() + int64(now)) / int64(time.Microsecond),
+	}
+	if lasts {
 		return stamp
 	}
 	lifetime := maxLifetime

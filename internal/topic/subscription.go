@@ -2,8 +2,7 @@ package topic
 
 import (
 	"bytes"
-	"context"
-	"math/bits"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,17 +31,21 @@ type Subscription struct {
 	groups  []int
 
 	full, busy atomic.Bool
+	recalled   atomic.Bool // a listener is to return the batch that it has borrowed
 	arrived    chan struct{}
 	ended      chan struct{}
 
-	mu        sync.Mutex
-	queues    [10]queue // by priority
-	occupied  uint16    // a bit for each queue that is not empty
-	size      int
-	lastTopic api.Destination
-	sleepers  int           // receivers waiting on arrived
-	roomMade  chan struct{} // closed when no longer full; nil if no sender waits
-	isEnded   bool
+	mu                 sync.Mutex
+	queues             [10]queue // by priority
+	occupied           uint16    // a bit for each queue that is not empty
+	size               int
+	sleepers           int           // receivers waiting on arrived
+	roomMade           chan struct{} // closed when no longer full; nil if no sender waits
+	listeners          int
+	lent               bool // a listener has borrowed a batch
+	borrowed           int  // its priority
+	spare              *wire.Reader
+	isEnded, discarded bool
 	pace
 }
 
@@ -53,6 +56,7 @@ type batch struct {
 	from        *wire.Card
 	clockOffset time.Duration
 	gap         error
+	reader      *wire.Reader // once begun
 }
 
 // batchOverhead is charged for each batch, so that tiny ones cannot exceed the buffer.
@@ -131,6 +135,9 @@ func (s *Subscription) push(priority int, b batch) {
 		q.batches, q.head = q.batches[:kept], 0
 	}
 	q.batches = append(q.batches, b)
+	if s.lent && priority > s.borrowed {
+		s.recalled.Store(true)
+	}
 	s.occupied |= 1 << priority
 	s.resize(b.cost)
 	s.watch()
@@ -140,6 +147,7 @@ func (s *Subscription) push(priority int, b batch) {
 func (s *Subscription) pop(priority int) {
 	q := &s.queues[priority]
 	cost := q.batches[q.head].cost
+	s.spare = q.batches[q.head].reader
 	q.batches[q.head] = batch{}
 	if q.head++; q.head == len(q.batches) {
 		q.batches, q.head = q.batches[:0], 0
@@ -149,6 +157,17 @@ func (s *Subscription) pop(priority int) {
 	s.resize(-cost)
 }
 
+// unpop puts back a batch that was taken from the front.
+func (s *Subscription) unpop(priority int, b batch) {
+	q := &s.queues[priority]
+	q.batches = slices.Insert(q.batches, q.head, b)
+	s.occupied |= 1 << priority
+	s.freed -= b.cost
+	s.resize(b.cost)
+	s.watch()
+	s.signal()
+}
+
 func (s *Subscription) signal() {
 	if s.sleepers > 0 {
 		select {
@@ -156,92 +175,6 @@ func (s *Subscription) signal() {
 		default:
 		}
 	}
-}
-
-// Forever makes Receive wait for as long as its context lasts.
-const Forever time.Duration = -1
-
-// Receive fills a zero m with the next message, waiting for at most patience.
-func (s *Subscription) Receive(ctx context.Context, patience time.Duration, m *api.Message) error {
-	var timeout <-chan time.Time
-	s.mu.Lock()
-	for {
-		found, err := s.take(m)
-		switch {
-		case found:
-			if s.occupied != 0 {
-				s.signal() // for the next receiver, if several wait
-			}
-		case s.isEnded:
-			err = api.ErrClosed
-		case patience == 0:
-			err = api.ErrNoMessage
-		}
-		if found || err != nil {
-			s.mu.Unlock()
-			return err
-		}
-
-		if patience > 0 && timeout == nil {
-			timeout = time.After(patience)
-		}
-		s.sleepers++
-		s.mu.Unlock()
-		select {
-		case <-s.arrived:
-		case <-s.ended:
-		case <-timeout:
-			patience = 0
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-		s.mu.Lock()
-		if s.sleepers--; err != nil {
-			s.mu.Unlock()
-			return err
-		}
-	}
-}
-
-// take decodes the next message that has not expired, or returns the next gap.
-func (s *Subscription) take(m *api.Message) (found bool, gap error) {
-	for s.occupied != 0 {
-		priority := bits.Len16(s.occupied) - 1
-		b := &s.queues[priority].batches[s.queues[priority].head]
-		s.taken++
-		if gap = b.gap; gap != nil {
-			s.pop(priority)
-			return true, gap
-		}
-		size := wire.RecordSize(b.records)
-		found = s.decode(b.records[:size], b, m)
-		if b.records = b.records[size:]; len(b.records) == 0 {
-			s.pop(priority)
-		}
-		if found {
-			return true, nil
-		}
-		*m = api.Message{}
-	}
-	return false, nil
-}
-
-func (s *Subscription) decode(record []byte, b *batch, m *api.Message) (live bool) {
-	m.Destination = s.lastTopic
-	deadline, err := wire.DecodeMessage(record, m)
-	if err != nil {
-		s.engine.Port.Drops.Malformed.Add(1)
-		return false
-	}
-	s.lastTopic = m.Destination
-	m.ID.Origin, m.Sender, m.DeliveryCount = b.from.Epoch, b.from.Name, 1
-	if deadline == 0 {
-		return true
-	}
-	now := time.Now()
-	remaining := deadline + b.clockOffset - now.Sub(s.engine.started)
-	m.Expiration = now.Add(remaining)
-	return remaining > 0
 }
 
 // Taken counts what has been received, to show whether a consumer makes progress.
@@ -265,6 +198,7 @@ func (s *Subscription) end() {
 func (s *Subscription) discard() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queues, s.occupied = [len(s.queues)]queue{}, 0
+	s.queues, s.occupied, s.discarded = [len(s.queues)]queue{}, 0, true
+	s.recalled.Store(true)
 	s.resize(-s.size)
 }

@@ -76,7 +76,7 @@ type Report struct {
 	Highest Seq           // it knows of everything before Highest
 	Limit   Seq           // it has room for everything before Limit
 	Lost    uint64        // how many datagrams did not come at the first try
-	Drops   uint64        // how often its consumers were too slow for this stream
+	Drops   uint64        // how often it has given up messages of this stream
 	Echo    time.Duration // the last sender's clock it saw, plus the time since
 
 	Full     bool // its consumers are what holds Limit back

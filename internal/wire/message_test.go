@@ -13,9 +13,68 @@ import (
 )
 
 const (
-	goldenPlain = "18000000 24 00 0100000000000000 0200000000000000 03 612e62 6869"
-	goldenFull  = "25000000 59 3f 0100000000000000 0200000000000000 01 71 e807 0172 0163 0174 016a 04 016e 0307 7b7d"
+	goldenPlain = "1f000000 04 00 0100 0100000000000000 0200000000000000 03 612e62 02 0000 0200 6869"
+	goldenFull  = "2c000000 09 03 0100 0100000000000000 0200000000000000 01 71 7d 0000 0200 e807 0172 0163 0174 016a 04 016e 0307 7b7d"
 )
+
+// decode reads a record's first message into m, whose destination is the reader's guess.
+func decode(record []byte, m *api.Message) (deadline time.Duration, err error) {
+	r := Reader{Message: *m}
+	if err = r.Open(record); err == nil {
+		err = r.Next()
+	}
+	*m = r.Message
+	return r.Deadline, err
+}
+
+func TestMessagesInARowShareARecord(t *testing.T) {
+	to, rich := api.Topic("a"), api.Text("rich")
+	rich.CorrelationID, rich.ReplyTo = "c", to
+	if err := rich.Properties.Set("n", true); err != nil {
+		t.Fatal(err)
+	}
+	sent := []api.Message{api.Text("first"), rich, api.Empty(), rich, api.Bytes([]byte{1})}
+	stamp := func(i int) Stamp { return Stamp{uint64(7 + i), int64(100 + i/2), time.Duration(i % 2)} }
+	record := AppendMessage(nil, to, &sent[0], stamp(0))
+	for i := 1; i < len(sent); i++ {
+		var extended bool
+		if record, extended = ExtendRecord(record, 0, &sent[i], stamp(i)); !extended {
+			t.Fatalf("message %d was refused", i)
+		}
+	}
+
+	var r Reader
+	if err := r.Open(record); err != nil || Count(record) != len(sent) || RecordSize(record) != len(record) {
+		t.Fatalf("%x: %v", record, err)
+	}
+	for i, want := range sent {
+		want.Destination, want.Mode = to, api.Transient
+		want.ID.Serial, want.Timestamp = stamp(i).Serial, time.UnixMicro(stamp(i).Timestamp)
+		if err := r.Next(); err != nil || r.Deadline != stamp(i).Deadline || !reflect.DeepEqual(r.Message, want) {
+			t.Errorf("message %d is %+v, %v, want %+v", i, r.Message, err, want)
+		}
+	}
+	if r.More() {
+		t.Error("there is more")
+	}
+
+	urgent, next := api.Empty(), stamp(len(sent))
+	_ = urgent.SetPriority(3)
+	for name, other := range map[string]struct {
+		m     api.Message
+		stamp Stamp
+	}{
+		"priority": {urgent, next},
+		"mode":     {api.Message{Mode: api.Persistent}, next},
+		"size":     {api.Bytes(make([]byte, shareUpTo)), next},
+		"serial":   {api.Empty(), Stamp{Serial: next.Serial + 1, Timestamp: next.Timestamp}},
+		"time":     {api.Empty(), Stamp{Serial: next.Serial, Timestamp: next.Timestamp + 1<<16}},
+	} {
+		if _, extended := ExtendRecord(record, 0, &other.m, other.stamp); extended {
+			t.Errorf("a message of another %s joined the record", name)
+		}
+	}
+}
 
 func TestMessage(t *testing.T) {
 	plain := api.Text("hi")
@@ -36,7 +95,7 @@ func TestMessage(t *testing.T) {
 	}{
 		{plain, 0, goldenPlain},
 		{full, 1000, goldenFull},
-		{reply, 0, "19000000 14 0a 0100000000000000 0200000000000000 01 61 0172 00 00 00"},
+		{reply, 0, "20000000 04 02 0100 0100000000000000 0200000000000000 01 61 11 0000 0000 0172 00 00 00"},
 	} {
 		want, record := test.message, unhex(t, test.golden)
 		b := AppendMessage([]byte{0xee}, want.Destination, &want, Stamp{Serial: 1, Timestamp: 2, Deadline: test.deadline})
@@ -46,13 +105,13 @@ func TestMessage(t *testing.T) {
 		if name, priority := Route(record); string(name) != want.Destination.Name() || priority != want.Priority() {
 			t.Errorf("%x is routed to %q at priority %d", record, name, priority)
 		}
-		want.ID.Serial, want.Timestamp = 1, time.Unix(0, 2)
+		want.ID.Serial, want.Timestamp = 1, time.UnixMicro(2)
 		got := api.Message{Destination: api.Topic("q")} // a guess that is never right
-		if deadline, err := DecodeMessage(record, &got); err != nil || deadline != test.deadline || !reflect.DeepEqual(got, want) {
+		if deadline, err := decode(record, &got); err != nil || deadline != test.deadline || !reflect.DeepEqual(got, want) {
 			t.Errorf("decoded as %+v, %v, %v, want %+v", got, deadline, err, want)
 		}
-		for size := range len(record) - len(want.Body) {
-			if _, err := DecodeMessage(record[:size], new(api.Message)); !errors.Is(err, ErrMalformed) {
+		for size := range len(record) {
+			if _, err := decode(record[:size], new(api.Message)); !errors.Is(err, ErrMalformed) {
 				t.Errorf("%x: got %v", record[:size], err)
 			}
 		}
@@ -73,10 +132,10 @@ func TestTypedValues(t *testing.T) {
 }
 
 func TestUnknownPriorityOrBodyKindIsRefused(t *testing.T) {
-	for _, bad := range []byte{0x2a, 0x64} {
+	for at, bad := range map[int]byte{atPriority: 10, atName + len("a.b"): 6} {
 		record := unhex(t, goldenPlain)
-		record[atPriority] = bad
-		if _, err := DecodeMessage(record, new(api.Message)); !errors.Is(err, ErrMalformed) {
+		record[at] = bad
+		if _, err := decode(record, new(api.Message)); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%#x: got %v", bad, err)
 		}
 	}
@@ -93,7 +152,7 @@ func TestLargestMessageFitsARecord(t *testing.T) {
 		t.Errorf("%d bytes before the body, measured as %d", len(record), size)
 	}
 	var got api.Message
-	if deadline, err := DecodeMessage(record, &got); err != nil || deadline != maxNumber || got.Destination != to {
+	if deadline, err := decode(record, &got); err != nil || deadline != maxNumber || got.Destination != to {
 		t.Errorf("decoded to %v with deadline %v, %v", got.Destination, deadline, err)
 	}
 	if size := RecordSize(unhex(t, "ffffffff")); size <= MaxRecordSize {
@@ -105,7 +164,7 @@ func TestAppendingToABodySparesTheNextRecord(t *testing.T) {
 	plain := unhex(t, goldenPlain)
 	stream := bytes.Repeat(plain, 2)
 	var m api.Message
-	if _, err := DecodeMessage(stream[:len(plain)], &m); err != nil {
+	if _, err := decode(stream[:len(plain)], &m); err != nil {
 		t.Fatal(err)
 	}
 	if m.Body = append(m.Body, '!'); m.Text() != "hi!" || !bytes.HasSuffix(stream, plain) {
@@ -117,7 +176,7 @@ func TestPlainMessageAllocatesNothing(t *testing.T) {
 	to, sent, buffer := api.Topic("prices.nasdaq"), api.Bytes(make([]byte, 128)), make([]byte, 0, 256)
 	allocations := testing.AllocsPerRun(100, func() {
 		got := api.Message{Destination: to}
-		if _, err := DecodeMessage(AppendMessage(buffer, to, &sent, Stamp{Serial: 1}), &got); err != nil || len(got.Body) != 128 {
+		if _, err := decode(AppendMessage(buffer, to, &sent, Stamp{Serial: 1}), &got); err != nil || len(got.Body) != 128 {
 			t.Fatalf("%d bytes, %v", len(got.Body), err)
 		}
 	})
@@ -131,15 +190,15 @@ func FuzzMessage(f *testing.F) {
 	f.Add(unhex(f, goldenFull))
 	f.Fuzz(func(t *testing.T, record []byte) {
 		var first, second api.Message
-		deadline, err := DecodeMessage(record, &first)
+		deadline, err := decode(record, &first)
 		if err != nil || first.Destination.Validate() != nil {
 			return
 		}
-		stamp := Stamp{Serial: first.ID.Serial, Timestamp: first.Timestamp.UnixNano(), Deadline: deadline}
+		stamp := Stamp{Serial: first.ID.Serial, Timestamp: first.Timestamp.UnixMicro(), Deadline: deadline}
 		if first.Properties.Len() == 0 {
 			first.Properties = api.Properties{} // an empty field is not written again
 		}
-		again, err := DecodeMessage(AppendMessage(nil, first.Destination, &first, stamp), &second)
+		again, err := decode(AppendMessage(nil, first.Destination, &first, stamp), &second)
 		if err != nil || again != deadline || deadline < 0 || !reflect.DeepEqual(first, second) {
 			t.Errorf("%+v, %v came back as %+v, %v, %v", first, deadline, second, again, err)
 		}
