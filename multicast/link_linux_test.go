@@ -91,8 +91,9 @@ func TestBusyLinkHoldsUpNeitherPostNorClose(t *testing.T) {
 		onHosts(t, lan.Options{Rate: "8kbit"}, func(func()) {
 			e := bind(t, o)
 			// Both sockets must fill before the link's queue does, which drops at once.
-			own, out := e.sockets[1].(*net.UDPConn), e.sockets[3].(*net.UDPConn)
-			must(t, errors.Join(own.SetWriteBuffer(4096), out.SetWriteBuffer(4096)))
+			for _, s := range e.sockets[2:] {
+				must(t, s.(socket).configure(func(c net.PacketConn) error { return c.(*net.UDPConn).SetWriteBuffer(4096) }))
+			}
 			for range 2000 { // The link would need most of an hour for these.
 				must(t, e.Post(group(2), make([]byte, MaxDatagram)))
 			}
