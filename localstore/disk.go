@@ -79,6 +79,7 @@ func (d *Disk) Crash() {
 func (d *Disk) crash() {
 	for m := range d.mounts {
 		_ = m.fault.check(errCrashed)
+		m.remains = maps.Clone(d.files)
 	}
 	clear(d.mounts)
 	clear(d.locks)
@@ -121,7 +122,7 @@ func (d *Disk) SetSyncDelay(delay time.Duration) {
 	d.delay = delay
 }
 
-// Break makes all reads and writes fail, until Mend.
+// Break makes any read or write fail the store, until Mend.
 func (d *Disk) Break() {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -71,7 +71,7 @@ func (f *diskFile) Read(b []byte) (int, error) {
 }
 
 func (f *diskFile) ReadAt(b []byte, offset int64) (n int, err error) {
-	err = f.mount.look(func(*Disk) error {
+	err = f.mount.read(func(map[string]*inode) error {
 		data := f.inode.data
 		if n = copy(b, data[min(int(offset), len(data)):]); n < len(b) {
 			return io.EOF
@@ -118,7 +118,7 @@ func (f *diskFile) Close() error {
 	if !isLog(f.name) {
 		return nil
 	}
-	return f.mount.look(func(*Disk) error {
+	return f.mount.use(func(*Disk) error {
 		f.mount.syncPostponed()
 		return nil
 	})
@@ -126,7 +126,7 @@ func (f *diskFile) Close() error {
 
 func (f *diskFile) Stat() (vfs.FileInfo, error) {
 	info := fileInfo{name: path.Base(f.name), dir: f.inode == nil}
-	err := f.mount.look(func(*Disk) error {
+	err := f.mount.read(func(map[string]*inode) error {
 		if !info.dir {
 			info.size = int64(len(f.inode.data))
 		}

@@ -18,6 +18,7 @@ type mount struct {
 	fault *fault
 
 	// The disk's mutex guards these.
+	remains    map[string]*inode // the files at the crash, if there was one
 	postponing bool
 	postponed  *inode // a log that Pebble believes to be synced
 }
@@ -63,61 +64,85 @@ func (m *mount) syncPostponed() {
 	}
 }
 
-func (m *mount) use(changing bool, do func(*Disk) error) error {
-	d := m.disk
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if changing && d.trap != nil {
-		d.trap()
+// use runs do on a healthy disk.
+func (m *mount) use(do func(*Disk) error) error {
+	m.disk.mu.Lock()
+	defer m.disk.mu.Unlock()
+	if err := m.health(); err != nil {
+		return err
 	}
-	if !d.mounts[m] {
-		return errCrashed
-	}
-	if d.broken {
-		// Set here too, so that Open does not blame the directory's name or lock.
-		_ = m.fault.check(errBroken)
-		return errBroken
-	}
-	return do(d)
+	return do(m.disk)
 }
 
-func (m *mount) look(do func(*Disk) error) error   { return m.use(false, do) }
-func (m *mount) change(do func(*Disk) error) error { return m.use(true, do) }
+func (m *mount) health() error {
+	if m.remains != nil {
+		return errCrashed
+	}
+	if m.disk.broken {
+		return m.fault.check(errBroken)
+	}
+	return nil
+}
+
+func (m *mount) change(do func(*Disk) error) error {
+	return m.use(func(d *Disk) error {
+		if d.trap != nil {
+			d.trap()
+		}
+		if err := m.health(); err != nil {
+			return err
+		}
+		return do(d)
+	})
+}
+
+// read runs do even on a disk that has failed the store, with the files that
+// the store last saw. Pebble leaks a goroutine if a read fails while it rewrites
+// a file of values, and that would be fatal under synctest.
+func (m *mount) read(do func(files map[string]*inode) error) error {
+	m.disk.mu.Lock()
+	defer m.disk.mu.Unlock()
+	if _ = m.health(); m.remains != nil {
+		return do(m.remains)
+	}
+	return do(m.disk.files)
+}
 
 func clean(name string) string { return path.Join("/", filepath.ToSlash(name)) }
 
 func notFound(name string) error { return &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist} }
 
-// open opens a file. If it is missing, or fresh is set, create allows making it.
-func (m *mount) open(name string, create, fresh bool) (vfs.File, error) {
+// create makes a file, or opens the existing one unless it is to be replaced.
+func (m *mount) create(name string, replace bool) (vfs.File, error) {
 	f := &diskFile{mount: m, name: clean(name)}
-	err := m.use(create, func(d *Disk) error {
-		if f.inode = d.files[f.name]; f.inode != nil && !fresh {
-			return nil
-		}
-		if !create || !d.dirs[path.Dir(f.name)] {
+	return f, m.change(func(d *Disk) error {
+		if !d.dirs[path.Dir(f.name)] {
 			return notFound(name)
 		}
-		f.inode = &inode{}
-		d.rename(renaming{to: f.name, file: f.inode})
+		if f.inode = d.files[f.name]; f.inode == nil || replace {
+			f.inode = &inode{}
+			d.rename(renaming{to: f.name, file: f.inode})
+		}
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
 }
 
 func (m *mount) Create(name string, _ vfs.DiskWriteCategory) (vfs.File, error) {
-	return m.open(name, true, true)
-}
-
-func (m *mount) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
-	return m.open(name, false, false)
+	return m.create(name, true)
 }
 
 func (m *mount) OpenReadWrite(name string, _ vfs.DiskWriteCategory, _ ...vfs.OpenOption) (vfs.File, error) {
-	return m.open(name, true, false)
+	return m.create(name, false)
+}
+
+func (m *mount) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
+	f := &diskFile{mount: m, name: clean(name)}
+	return f, m.read(func(files map[string]*inode) error {
+		if f.inode = files[f.name]; f.inode == nil {
+			return notFound(name)
+		}
+		return nil
+	})
 }
 
 func (m *mount) ReuseForWrite(from, to string, _ vfs.DiskWriteCategory) (vfs.File, error) {
@@ -175,7 +200,7 @@ func (m *mount) List(dir string) (names []string, err error) {
 			names = append(names, path.Base(name))
 		}
 	}
-	err = m.look(func(d *Disk) error {
+	err = m.use(func(d *Disk) error {
 		for name := range d.files {
 			add(name)
 		}
@@ -191,10 +216,10 @@ func (m *mount) List(dir string) (names []string, err error) {
 func (m *mount) Stat(name string) (vfs.FileInfo, error) {
 	name = clean(name)
 	info := fileInfo{name: path.Base(name)}
-	err := m.look(func(d *Disk) error {
-		if file := d.files[name]; file != nil {
+	err := m.read(func(files map[string]*inode) error {
+		if file := files[name]; file != nil {
 			info.size = int64(len(file.data))
-		} else if info.dir = d.dirs[name]; !info.dir {
+		} else if info.dir = m.disk.dirs[name]; !info.dir {
 			return notFound(name)
 		}
 		return nil
@@ -203,7 +228,7 @@ func (m *mount) Stat(name string) (vfs.FileInfo, error) {
 }
 
 func (m *mount) GetDiskUsage(string) (usage vfs.DiskUsage, err error) {
-	err = m.look(func(d *Disk) error {
+	err = m.use(func(d *Disk) error {
 		used := d.used()
 		usage = vfs.DiskUsage{AvailBytes: uint64(max(0, d.capacity-used)), TotalBytes: uint64(d.capacity), UsedBytes: uint64(used)}
 		return nil
@@ -213,7 +238,7 @@ func (m *mount) GetDiskUsage(string) (usage vfs.DiskUsage, err error) {
 
 func (m *mount) Lock(name string) (io.Closer, error) {
 	lock := diskLock{m, clean(name)}
-	return lock, m.look(func(d *Disk) error {
+	return lock, m.use(func(d *Disk) error {
 		if d.locks[lock.name] != nil {
 			return errors.New("the lock is held")
 		}

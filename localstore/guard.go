@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"strings"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -21,7 +22,8 @@ import (
 type guard struct {
 	vfs.FS
 	fault    *fault
-	shedding atomic.Bool // old logs are removed instead of reused
+	shedding atomic.Bool             // old logs are removed instead of reused
+	rewrite  atomic.Pointer[rewrite] // nil unless one is under way
 }
 
 // change always returns nil, for the caller to hand to Pebble.
@@ -53,6 +55,11 @@ func (g *guard) writable(open func() (vfs.File, error)) *guardedFile {
 }
 
 func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == rewriteCategory {
+		if err := g.prepareRewrite(); err != nil {
+			return nil, err
+		}
+	}
 	f := g.writable(func() (vfs.File, error) { return g.FS.Create(name, category) })
 	if isLog(name) {
 		return &logFile{guardedFile: f}, nil
@@ -87,11 +94,20 @@ func (g *guard) OpenDir(name string) (vfs.File, error) {
 }
 
 func (g *guard) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	if strings.HasSuffix(name, blobSuffix) {
+		if err := g.checkBlob(name, false); err != nil {
+			return nil, err
+		}
+	}
+	return g.open(name, opts...)
+}
+
+func (g *guard) open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 	file, err := g.FS.Open(name, opts...)
 	if err != nil {
 		return nil, g.read(err)
 	}
-	return &guardedFile{guard: g, file: file}, nil
+	return &guardedFile{guard: g, file: file, name: name}, nil
 }
 
 func (g *guard) Stat(name string) (vfs.FileInfo, error) {
@@ -130,15 +146,17 @@ func (g *guard) MkdirAll(dir string, _ fs.FileMode) error {
 // Lock does nothing, as the store holds the lock of the directory above.
 func (g *guard) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
 
-// readFile returns nothing if the file is missing or the store has failed.
+// readFile returns what can be read, which is nothing if the file is missing.
 func (g *guard) readFile(name string) []byte {
 	file, err := g.Open(name)
 	if err != nil {
 		return nil
 	}
-	b, _ := io.ReadAll(file)
+	info, _ := file.Stat()
+	b := make([]byte, info.Size())
+	n, _ := file.ReadAt(b, 0)
 	_ = file.Close()
-	return b
+	return b[:n]
 }
 
 func (g *guard) syncDir(name string) {

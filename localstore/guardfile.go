@@ -10,6 +10,7 @@ import (
 type guardedFile struct {
 	guard *guard
 	file  vfs.File // nil only if the store has failed
+	name  string   // set only if it is open for reading
 }
 
 func (f *guardedFile) Write(b []byte) (int, error) {
@@ -60,6 +61,9 @@ func (f *guardedFile) Read(b []byte) (int, error) {
 func (f *guardedFile) ReadAt(b []byte, offset int64) (int, error) {
 	if f.file == nil {
 		return 0, f.guard.fault.err()
+	}
+	if r := f.guard.rewrite.Load(); r != nil && r.name == f.name && r.contents != nil {
+		return r.contents.ReadAt(b, offset)
 	}
 	n, err := f.file.ReadAt(b, offset)
 	return n, f.guard.read(err)

@@ -1,6 +1,7 @@
 package localstore
 
 import (
+	"errors"
 	"fmt"
 	"math"
 
@@ -44,7 +45,11 @@ func (d *database) openPebble(readOnly bool) error {
 	// removed when all its runs are deleted, or rewritten by itself when many
 	// are, so getting space back takes little space.
 	o.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
-		return pebble.ValueSeparationPolicy{Enabled: true, MinimumSize: 128, MaxBlobReferenceDepth: 1000, TargetGarbageRatio: 0.1}
+		policy := pebble.ValueSeparationPolicy{Enabled: true, MinimumSize: 128, MaxBlobReferenceDepth: math.MaxInt32, TargetGarbageRatio: 0.1}
+		if d.fault.err() != nil {
+			policy.TargetGarbageRatio = 1 // no rewriting of files that the guard has dropped
+		}
+		return policy
 	}
 	return d.protect(func() (err error) {
 		if d.pebble, err = pebble.Open(d.path(pebbleDir), o); err != nil {
@@ -71,6 +76,15 @@ func (d *database) listener() *pebble.EventListener {
 	return &pebble.EventListener{
 		BackgroundError: func(err error) { _ = d.fault.check(err) },
 		DataCorruption:  func(info pebble.DataCorruptionInfo) { _ = d.fault.check(damaged(d.dir, info.Details)) },
+		BlobFileRewriteBegin: func(info pebble.BlobFileRewriteInfo) {
+			d.fs.rewrite.Store(&rewrite{name: d.fs.PathJoin(d.dir, pebbleDir, info.Input.DiskFileNum.String()+blobSuffix)})
+		},
+		BlobFileRewriteEnd: func(info pebble.BlobFileRewriteInfo) {
+			d.fs.rewrite.Store(nil)
+			if !errors.Is(info.Err, pebble.ErrCancelledCompaction) {
+				_ = d.fault.check(info.Err)
+			}
+		},
 		FlushEnd: func(info pebble.FlushInfo) {
 			// A memtable is a little larger than the batches that filled it.
 			d.unflushed.Add(-min(d.unflushed.Load(), int64(info.InputBytes)))
