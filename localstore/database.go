@@ -24,12 +24,13 @@ type database struct {
 	mount    *mount // nil on a real disk
 	memtable int64
 
-	pebble  *pebble.DB
-	batch   *pebble.Batch // the committer's
-	commits vfs.File
-	journal journal
-	janitor janitor
-	closers []io.Closer
+	pebble      *pebble.DB
+	batch       *pebble.Batch // the committer's
+	compactions *scheduler
+	commits     vfs.File
+	journal     journal
+	janitor     janitor
+	closers     []io.Closer
 
 	unflushed atomic.Int64 // bytes that are only in the log, roughly
 	panicked  atomic.Bool  // Pebble may still hold its locks

@@ -152,10 +152,13 @@ func (g *guard) readFile(name string) []byte {
 	if err != nil {
 		return nil
 	}
-	info, _ := file.Stat()
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return nil
+	}
 	b := make([]byte, info.Size())
 	n, _ := file.ReadAt(b, 0)
-	_ = file.Close()
 	return b[:n]
 }
 

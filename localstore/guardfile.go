@@ -71,13 +71,10 @@ func (f *guardedFile) ReadAt(b []byte, offset int64) (int, error) {
 
 func (f *guardedFile) Stat() (vfs.FileInfo, error) {
 	if f.file == nil {
-		return fileInfo{}, nil
+		return nil, f.guard.fault.err()
 	}
 	info, err := f.file.Stat()
-	if f.guard.fault.check(err) != nil && err != nil {
-		return fileInfo{}, nil // Pebble panics if it cannot size a log
-	}
-	return info, nil
+	return info, f.guard.read(err)
 }
 
 func (f *guardedFile) Prefetch(offset, length int64) error {
@@ -118,6 +115,9 @@ func (f *logFile) Write(b []byte) (int, error) {
 	f.offset += int64(len(b))
 	return f.guardedFile.Write(b)
 }
+
+// Stat cannot fail, as Pebble would panic.
+func (f *logFile) Stat() (vfs.FileInfo, error) { return fileInfo{size: max(f.size, f.offset)}, nil }
 
 func (f *logFile) SyncData() error {
 	if f.offset > f.size && f.offset-f.synced <= smallCommit {

@@ -54,7 +54,7 @@ type janitor struct {
 }
 
 func (j *janitor) start(d *database, littered bool) {
-	ctx, cancel := context.WithCancel(d.fault.ctx)
+	ctx, cancel := context.WithCancel(context.Background())
 	j.d, j.wake, j.cancel, j.done, j.sweeping = d, newSignal(), cancel, make(chan struct{}), littered
 	j.wake.raise()
 	go func() {
@@ -81,11 +81,17 @@ func (j *janitor) start(d *database, littered bool) {
 }
 
 func (j *janitor) stop() {
-	if j.cancel != nil {
-		if j.cancel(); !j.d.panicked.Load() {
-			<-j.done
-		}
+	if j.cancel == nil {
+		return
 	}
+	if j.d.panicked.Load() {
+		j.cancel() // waiting could hang
+		return
+	}
+	// Pebble panics if it is given a turn for a compaction that was cancelled.
+	j.d.compactions.Unregister()
+	j.cancel()
+	<-j.done
 }
 
 // press asks for all the space that can be had.

@@ -13,7 +13,7 @@ import (
 const pebbleFormat = pebble.FormatValueSeparation
 
 func (d *database) openPebble(readOnly bool) error {
-	compactions := newScheduler(d.fault)
+	d.compactions = newScheduler(d.fault)
 	o := &pebble.Options{
 		FS:                 d.fs,
 		ReadOnly:           readOnly,
@@ -36,7 +36,7 @@ func (d *database) openPebble(readOnly bool) error {
 	o.TargetFileSizes[0] = d.memtable / 2
 	o.Levels[0].BlockSize = 16 << 10
 	o.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
-	o.Experimental.CompactionScheduler = compactions
+	o.Experimental.CompactionScheduler = d.compactions
 	o.Experimental.FileCacheShards = 1
 	o.Experimental.ReadSamplingMultiplier = -1 // a run is read about once
 	o.Experimental.SpanPolicyFunc = spanPolicy
@@ -57,7 +57,7 @@ func (d *database) openPebble(readOnly bool) error {
 		}
 		if !readOnly {
 			d.batch = d.pebble.NewBatch(pebble.WithMaxRetainedSizeBytes(2 * crowdedBytes))
-			compactions.Done()
+			d.compactions.Done()
 		}
 		return nil
 	})
