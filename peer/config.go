@@ -10,12 +10,15 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"example.com/hubless/api"
 	"example.com/hubless/internal/membership"
 	"example.com/hubless/internal/seal"
+	"example.com/hubless/internal/wire"
+	"example.com/hubless/localstore"
 	"example.com/hubless/multicast"
 )
 
@@ -25,15 +28,36 @@ const (
 	DefaultMulticastPort = 8670
 )
 
-// MaxNameLength is the longest name of a peer, in bytes.
+// DefaultRetention is the default of [Config.Retention].
+const DefaultRetention = time.Hour
+
+// MaxNameLength is the longest name of a peer or a subscription, in bytes.
 const MaxNameLength = 128
 
 // Config says how to open a peer. With the zero value, it talks only to this
 // user's peers on this host.
 type Config struct {
 	// Name is how people know the peer. It need not be unique. The default is the
-	// host's name and the process ID.
+	// host's name, and the process ID or, with a Dir, a part of the directory's ID.
 	Name string
+
+	// Dir is where the peer stores messages and subscriptions, and is made if need
+	// be. With it, sends are persistent by default. One peer at a time can use it.
+	Dir string
+	// Keeper has the peer keep what closing peers, and peers without a Dir, hand
+	// over. It needs a Dir, and should always be running.
+	Keeper bool
+	// Quota bounds the bytes of messages in the store. By default, sends are refused
+	// only when the disk is nearly full, or past 256 MiB without a Dir.
+	Quota int64
+	// Retention is how long persistent topic messages are kept for subscriptions that
+	// this peer has yet to learn of. The default is [DefaultRetention]. At most 256 MiB
+	// are kept for that reason.
+	Retention time.Duration
+	// Disk puts Dir on a simulated disk, and WallClock replaces [time.Now] where time
+	// spent switched off is read. They are for tests.
+	Disk      *localstore.Disk
+	WallClock func() time.Time
 
 	// Interface puts the peer on a LAN: the name or IPv4 address of a network
 	// interface. The default is loopback.
@@ -81,19 +105,20 @@ func ParseKey(text string) (Key, error) { return seal.ParseKey(text) }
 
 // complete checks the configuration and fills in the defaults.
 func (c *Config) complete() (err error) {
-	if c.Name == "" {
-		host, _ := os.Hostname() // the process ID alone will do
-		c.Name = fmt.Sprintf("%.24s-%d", host, os.Getpid())
-	}
+	c.Retention = cmp.Or(c.Retention, DefaultRetention)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.MulticastPort = cmp.Or(c.MulticastPort, DefaultMulticastPort)
 	switch {
-	case len(c.Name) > MaxNameLength || !utf8.ValidString(c.Name) || strings.ContainsFunc(c.Name, notPrintable):
+	case !isName(c.Name):
 		return invalid("the name %.160q must be at most %d bytes of printable text", c.Name, MaxNameLength)
 	case c.Port < 0 || c.Port > math.MaxUint16 || c.MulticastPort < 0 || c.MulticastPort > math.MaxUint16:
 		return invalid("a port must be from 1 to 65535, or 0 for the default")
 	case c.MulticastPort == cmp.Or(c.Port, DefaultPort):
 		return invalid("the port and the multicast port are both %d: change one", c.MulticastPort)
+	case c.Dir == "" && (c.Keeper || c.Disk != nil):
+		return invalid("a keeper or a simulated disk needs a directory: set Dir")
+	case c.Quota < 0 || c.Retention < 0:
+		return invalid("the quota and the retention cannot be negative: use zero for the default")
 	case c.Host != nil && c.Interface != "":
 		return invalid("Host and Interface are both set: leave one out")
 	case c.Key != Key{} && c.KeyFile != "":
@@ -112,7 +137,18 @@ func (c *Config) complete() (err error) {
 	return err
 }
 
-func notPrintable(r rune) bool { return !unicode.IsPrint(r) }
+func isName(name string) bool {
+	return len(name) <= MaxNameLength && utf8.ValidString(name) &&
+		!strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) })
+}
+
+func defaultName(id wire.ID) string {
+	host, _ := os.Hostname() // the rest alone will do
+	if id != (wire.ID{}) {
+		return fmt.Sprintf("%.24s-%.8s", host, id)
+	}
+	return fmt.Sprintf("%.24s-%d", host, os.Getpid())
+}
 
 func (c *Config) seeds() ([]membership.Seed, error) {
 	var seeds []membership.Seed

@@ -325,7 +325,7 @@ func TestBadCallsAreRefused(t *testing.T) {
 			{send(api.Topic("a.*"), api.Empty()), api.ErrInvalidDestination},
 			{send(api.Destination{}, api.Empty()), api.ErrInvalidDestination},
 			{send(prices, api.Message{TimeToLive: -1}), api.ErrInvalidMessage},
-			{send(prices, api.Message{Mode: api.Persistent}), errors.ErrUnsupported},
+			{send(prices, api.Message{Mode: api.Persistent}), api.ErrUnattended},
 			{subscribe(api.Topic("a.>.b")), api.ErrInvalidDestination},
 			{subscribe(prices, peer.Buffer(10)), api.ErrInvalidConfig},
 		} {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"example.com/hubless/internal/wire"
 )
 
 func (l *Links) accept() {
@@ -40,6 +42,9 @@ func (l *Links) serve(conn *Conn) error {
 		}
 		var service [1]byte
 		if _, err := io.ReadFull(conn, service[:]); err != nil {
+			return err
+		}
+		if err := conn.SetDeadline(time.Now().Add(Patience(wire.MaxRecordSize))); err != nil {
 			return err
 		}
 		if handler := l.config.Services[Service(service[0])]; handler == nil || !handler(conn) {

@@ -57,8 +57,24 @@ func (l *Links) Call(ctx context.Context, to *wire.Card, service Service, exchan
 			return err
 		}
 	}
+	_ = conn.SetDeadline(time.Time{}) // the exchange may have set one
 	l.keep(conn)
 	return nil
+}
+
+// OpenPeer is Open, for one particular peer.
+func (l *Links) OpenPeer(ctx context.Context, to *wire.Card, service Service) (*Conn, error) {
+	conn, err := l.dialPeer(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	return conn, conn.within(ctx, service.begin)
+}
+
+// Patience is how long to allow for a call that moves some bytes and stores them.
+func Patience(bytes int) time.Duration {
+	const slowestRate = 100 << 10
+	return 2*Window + time.Duration(bytes/slowestRate)*time.Second
 }
 
 func (s Service) begin(conn *Conn) error {

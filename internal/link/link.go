@@ -23,6 +23,11 @@ type Service byte
 const (
 	Gossip   Service = iota + 1 // memberlist's streams
 	Registry                    // one exchange of wire.Update each way
+	Catalog                     // durable subscriptions and declarations
+	Lease                       // wire.LeaseFrame both ways, until the link ends
+	Move                        // a queue's messages change holder
+	Fetch                       // a durable subscriber reads topic logs
+	Copy                        // a keeper or home is given topic logs
 )
 
 const (
@@ -79,6 +84,9 @@ func (l *Links) Start(config Config) {
 
 // Close ends every link. The endpoint must be closed first.
 func (l *Links) Close() {
+	if l.cancel == nil {
+		return // never started
+	}
 	l.cancel()
 	l.mu.Lock()
 	for _, idle := range l.idle {

@@ -80,6 +80,7 @@ func (m *Membership) Discover(ctx context.Context) error {
 		m.Trouble(fmt.Errorf("no peer answers at %v, and this one will keep trying: check the address, the port and the key", lost))
 	}
 	m.work.Go(m.maintain)
+	defer m.discovered.Store(true)
 	return m.settle(ctx, false)
 }
 

@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/hubless/api"
@@ -55,6 +56,8 @@ type Config struct {
 	Observer Observer
 	Log      *slog.Logger
 	Trouble  func(error)
+	// Fail stops the peer.
+	Fail func(error)
 }
 
 // maxFormer is how many peers that went down unannounced are remembered.
@@ -81,11 +84,13 @@ type member struct {
 // Membership is one peer's view of the others.
 type Membership struct {
 	Config
-	gossip    *gossip
-	strangers strangers
-	ctx       context.Context
-	cancel    context.CancelFunc
-	work      sync.WaitGroup
+	started    time.Time
+	discovered atomic.Bool
+	gossip     *gossip
+	strangers  strangers
+	ctx        context.Context
+	cancel     context.CancelFunc
+	work       sync.WaitGroup
 
 	mu        sync.Mutex
 	members   map[wire.Epoch]*member
@@ -96,7 +101,7 @@ type Membership struct {
 
 // New returns a membership that answers others, and looks for them after Discover.
 func New(config Config) (*Membership, error) {
-	m := &Membership{Config: config, members: map[wire.Epoch]*member{}, attempted: make(chan struct{})}
+	m := &Membership{Config: config, started: time.Now(), members: map[wire.Epoch]*member{}, attempted: make(chan struct{})}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	var err error
 	m.gossip, err = startGossip(m)
@@ -130,7 +135,7 @@ func (m *Membership) Names() (names []string) {
 
 // Greeting is what this peer says first on a link.
 func (m *Membership) Greeting() wire.Greeting {
-	return wire.Greeting{Card: m.Self, Sent: m.Port.Sent()}
+	return wire.Greeting{Card: m.Self, Sent: m.Port.Sent(), Uptime: time.Since(m.started)}
 }
 
 // Admit takes the greeting of a peer that has proved itself on a link.
@@ -138,6 +143,9 @@ func (m *Membership) Admit(greeting *wire.Greeting) error {
 	card := greeting.Card
 	if err := m.check(&card); err != nil {
 		return err
+	}
+	if card.Stored() && card.ID == m.Self.ID {
+		return m.refuseTwin(greeting)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -169,6 +177,19 @@ func (m *Membership) check(card *wire.Card) error {
 	err := fmt.Errorf("%w: %q at %v maps topics to other multicast groups or uses another multicast port: "+
 		"give every peer the same group rules and multicast port", api.ErrIncompatible, card.Name, card.Addr)
 	if m.strangers.isNews(card.Addr.Addr(), api.ErrIncompatible) {
+		m.Trouble(err)
+	}
+	return err
+}
+
+// refuseTwin stops the younger of two peers that run on copies of one directory.
+// If they are of an age, both stop.
+func (m *Membership) refuseTwin(twin *wire.Greeting) error {
+	err := fmt.Errorf("%w: %q at %v runs on a copy of this peer's directory, and both would deliver its messages: "+
+		"stop one, and give it an empty directory", api.ErrDuplicatePeer, twin.Name, twin.Addr)
+	if !m.discovered.Load() || twin.Uptime+link.Window/100 >= time.Since(m.started) {
+		m.Fail(err)
+	} else if m.strangers.isNews(twin.Addr, api.ErrDuplicatePeer) {
 		m.Trouble(err)
 	}
 	return err

@@ -102,7 +102,9 @@ func (r *Registry) read(conn *link.Conn) (leaving bool, err error) {
 	}
 	if added, removed := p.replica.merge(&update); len(added)+len(removed) > 0 || update.Salt != p.theirSalt {
 		p.theirSalt = update.Salt
-		r.Listener.Changed(p.card, update.Salt, added, removed)
+		for _, l := range r.Listeners {
+			l.Changed(p.card, update.Salt, added, removed)
+		}
 	}
 	// Its word may be older than the last, or it may have dropped our records.
 	// Either way, believing it costs at most one more exchange.

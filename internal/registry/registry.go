@@ -31,9 +31,9 @@ type Listener interface {
 
 // Config is what a Registry needs of its peer.
 type Config struct {
-	Links    *link.Links
-	Members  *membership.Membership
-	Listener Listener
+	Links     *link.Links
+	Members   *membership.Membership
+	Listeners []Listener
 }
 
 // A Registry holds this peer's records and a copy of each live peer's.
@@ -133,6 +133,14 @@ func (r *Registry) Sync(ctx context.Context) error {
 	return nil
 }
 
+// Confirmed reports whether a live peer has this peer's records as they are now.
+func (r *Registry) Confirmed(epoch wire.Epoch) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.remotes[epoch]
+	return p != nil && p.stop != nil && p.confirmed == r.own.version
+}
+
 // Close stops all exchanges. The membership must be closed first.
 func (r *Registry) Close() {
 	r.mu.Lock()
@@ -156,7 +164,9 @@ func (r *Registry) Up(card *wire.Card) {
 	ctx, p.stop = context.WithCancel(context.Background())
 	wake := make(chan struct{}, 1)
 	p.wake = wake
-	r.Listener.Met(card, p.salt)
+	for _, l := range r.Listeners {
+		l.Met(card, p.salt)
+	}
 	r.work.Go(func() { r.follow(ctx, p, wake) })
 }
 
@@ -167,7 +177,9 @@ func (r *Registry) Down(card *wire.Card, why membership.Departure) {
 	p := r.remotes[card.Epoch]
 	r.halt(p)
 	p.replica, p.confirmed, p.told = replica{}, 0, 0
-	r.Listener.Down(card, why)
+	for _, l := range r.Listeners {
+		l.Down(card, why)
+	}
 }
 
 // Forget implements membership.Observer.
@@ -175,7 +187,9 @@ func (r *Registry) Forget(epoch wire.Epoch) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.remotes, epoch)
-	r.Listener.Forget(epoch)
+	for _, l := range r.Listeners {
+		l.Forget(epoch)
+	}
 }
 
 // Digest implements membership.Observer.

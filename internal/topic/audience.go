@@ -45,12 +45,12 @@ func (e *Engine) Changed(peer *wire.Card, salt uint64, added, removed []wire.Rec
 	e.routes.change(func() {
 		for _, record := range removed {
 			delete(a.topics, record.ID)
-			e.routes.remote.remove(record.Topic, interest{peer.Epoch, record.ID})
+			e.routes.remote.Remove(record.Topic, interest{peer.Epoch, record.ID})
 		}
 		for _, record := range added {
 			if record.Topic != "" {
 				a.topics[record.ID] = record.Topic
-				e.routes.remote.add(record.Topic, interest{peer.Epoch, record.ID})
+				e.routes.remote.Add(record.Topic, interest{peer.Epoch, record.ID})
 			}
 		}
 	})
@@ -87,7 +87,7 @@ func (e *Engine) Down(peer *wire.Card, why membership.Departure) {
 	}
 	e.routes.change(func() {
 		for id, topic := range a.topics {
-			e.routes.remote.remove(topic, interest{peer.Epoch, id})
+			e.routes.remote.Remove(topic, interest{peer.Epoch, id})
 		}
 	})
 	clear(a.topics)

@@ -133,7 +133,7 @@ func (e *Engine) OnPackets(packets []datagram.Packet) {
 	}
 }
 
-func (e *Engine) gapError(from *wire.Card, s *Subscription, reason string) error {
+func (e *Engine) gapError(from *wire.Card, s *Subscription, reason string) *api.GapError {
 	e.Counters.Gaps.Add(1)
 	return &api.GapError{Sender: from.Name, Destination: s.pattern, Reason: reason}
 }

@@ -137,7 +137,7 @@ func (i *inlet) Gap(cause reliability.Cause) {
 		reliability.Corrupt:    "the sender sent malformed data",
 	}[cause]
 	for s := range i.group.subscriptions {
-		s.putGap(i.from, i.stream.TopPriority(), reason)
+		s.buffer().putGap(i.from, i.stream.TopPriority(), reason)
 	}
 }
 
@@ -155,7 +155,7 @@ func (i *inlet) review(now reliability.Time) {
 		i.room.Starved = i.room.Starved || s.isIdle()
 	}
 	for s := range i.group.subscriptions {
-		if i.room.Idle = s.isIdle(); i.room.Idle {
+		if i.room.Idle = s.buffer().isIdle(); i.room.Idle {
 			break
 		}
 	}

@@ -83,8 +83,8 @@ func (m *Mapping) group(topic string) int {
 	return int((hash ^ hash>>16) % poolSize)
 }
 
-// groupsOf returns every group on which a topic that matches pattern may travel.
-func (m *Mapping) groupsOf(pattern string) []int {
+// GroupsOf returns every group on which a topic that matches pattern may travel.
+func (m *Mapping) GroupsOf(pattern string) []int {
 	var groups []int
 	if wildcard := strings.IndexAny(pattern, "*>"); wildcard == 0 {
 		for group := range poolSize {

@@ -11,6 +11,8 @@ import (
 
 	"example.com/hubless/api"
 	"example.com/hubless/internal/wire"
+
+	"example.com/hubless/internal/pattern/patterntest"
 )
 
 func mappingOf(t *testing.T, rules map[string]string) *Mapping {
@@ -93,9 +95,9 @@ func TestBadRulesAreRefused(t *testing.T) {
 }
 
 func TestGroupsOfCoversEveryMatchingTopic(t *testing.T) {
-	topics, matches := smallTopics(), map[string][]string{}
-	for _, pattern := range smallPatterns() {
-		matches[pattern] = slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !naiveMatch(pattern, topic) })
+	topics, matches := patterntest.Topics(), map[string][]string{}
+	for _, pattern := range patterntest.Patterns() {
+		matches[pattern] = slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !patterntest.Match(pattern, topic) })
 	}
 	for seed := range uint64(200) {
 		random, rules := rand.New(rand.NewPCG(seed, 0)), map[string]string{}
@@ -104,7 +106,7 @@ func TestGroupsOfCoversEveryMatchingTopic(t *testing.T) {
 		}
 		m := mappingOf(t, rules)
 		for pattern, matched := range matches {
-			groups := m.groupsOf(pattern)
+			groups := m.GroupsOf(pattern)
 			for _, topic := range matched {
 				if !slices.Contains(groups, m.group(topic)) {
 					t.Fatalf("under %v, %s joins %v, but %s is on %d", rules, pattern, groups, topic, m.group(topic))
@@ -120,7 +122,7 @@ func TestGroupsOfCoversEveryMatchingTopic(t *testing.T) {
 func TestGroupsOfLeavesOutRulesThatCannotMatch(t *testing.T) {
 	m := mappingOf(t, map[string]string{"a": "239.192.0.1", "a.b.c": "239.192.0.2", "z": "239.192.0.3"})
 	for pattern, want := range map[string][]int{"a.*": {16}, "a.*.d": {16}, "a.*.c": {16, 17}, "a.>": {16, 17}, "a.b.c.>": {17}} {
-		if got := m.groupsOf(pattern); !slices.Equal(got, want) {
+		if got := m.GroupsOf(pattern); !slices.Equal(got, want) {
 			t.Errorf("%s joins %v, want %v", pattern, got, want)
 		}
 	}

@@ -24,7 +24,11 @@ func (s *Subscription) Receive(ctx context.Context, patience time.Duration, m *a
 			}
 		}
 		priority, b := s.front()
-		gap, found := b.gap, b.gap == nil && s.read(b)
+		var gap error
+		if b.gap != nil {
+			gap = b.gap
+		}
+		found := gap == nil && s.read(b)
 		if found {
 			*m = b.reader.Message
 		}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"example.com/hubless/internal/pattern"
 	"example.com/hubless/internal/wire"
 )
 
@@ -19,8 +20,8 @@ type routeTable struct {
 	version atomic.Uint64 // rises with each change
 
 	mu     sync.RWMutex
-	local  trie[*Subscription]
-	remote trie[interest]
+	local  pattern.Trie[*Subscription]
+	remote pattern.Trie[interest]
 }
 
 func (t *routeTable) change(f func()) {
@@ -67,11 +68,12 @@ func lookup[T string | []byte](c *routeCache, topic T) *route {
 func (c *routeCache) find(topic string) *route {
 	c.table.mu.RLock()
 	defer c.table.mu.RUnlock()
-	r := &route{topic: topic, local: c.table.local.match(topic, nil)}
+	r := &route{topic: topic, local: c.table.local.Match(topic, nil)}
+	r.local = throughTaps(r.local)
 	if c.outbound {
 		r.local = slices.DeleteFunc(r.local, func(s *Subscription) bool { return s.options.NoLocal })
 		var few [8]interest
-		for _, i := range c.table.remote.match(topic, few[:0]) {
+		for _, i := range c.table.remote.Match(topic, few[:0]) {
 			r.audience += i.hash()>>24 | 1<<40
 		}
 	}

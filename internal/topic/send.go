@@ -16,8 +16,6 @@ const (
 	// maxBacklog is how many bytes may wait for a lane's pump before Send waits too.
 	maxBacklog = 256 << 10
 	warmAhead  = 4 << 10
-	// maxLifetime keeps deadlines from overflowing.
-	maxLifetime = 100 * 365 * 24 * time.Hour
 )
 
 // A lane is the sending end of one stream.
@@ -54,7 +52,22 @@ type lane struct {
 // Send passes a valid message to every subscription that matches a topic. It
 // waits only while one of them, or the network, has no room.
 func (e *Engine) Send(ctx context.Context, to api.Destination, m *api.Message) (api.ID, error) {
-	stream := wire.StreamOf(e.Mapping.group(to.Name()), m.Priority())
+	return e.send(ctx, to, m, false)
+}
+
+// Publish is Send for a message that already has its ID and timestamp.
+func (e *Engine) Publish(ctx context.Context, m *api.Message) error {
+	_, err := e.send(ctx, m.Destination, m, true)
+	return err
+}
+
+// Stream is the stream that carries a topic at a priority.
+func (m *Mapping) Stream(topic string, priority int) wire.Stream {
+	return wire.StreamOf(m.group(topic), priority)
+}
+
+func (e *Engine) send(ctx context.Context, to api.Destination, m *api.Message, stamped bool) (api.ID, error) {
+	stream := e.Mapping.Stream(to.Name(), m.Priority())
 	l := e.lanes[stream].Load()
 	if l == nil {
 		if l = e.openLane(stream); l == nil {
@@ -67,6 +80,9 @@ func (e *Engine) Send(ctx context.Context, to api.Destination, m *api.Message) (
 	}
 	l.serial++
 	stamp := l.stamp(m)
+	if stamped {
+		stamp.Serial, stamp.Timestamp = m.ID.Serial, m.Timestamp.UnixMicro()
+	}
 	if route.audience != 0 {
 		l.queue(route, to, m, stamp)
 	}
@@ -124,17 +140,9 @@ func (l *lane) stamp(m *api.Message) wire.Stamp {
 		Serial:    uint64(l.stream)<<56 | l.serial,
 		Timestamp: (e.wallOffset.Load() + int64(now)) / int64(time.Microsecond),
 	}
-	if lasts {
-		return stamp
+	if !lasts {
+		stamp.Deadline = wire.Deadline(m, now)
 	}
-	lifetime := maxLifetime
-	if m.TimeToLive != 0 {
-		lifetime = min(lifetime, m.TimeToLive)
-	}
-	if !m.Expiration.IsZero() {
-		lifetime = min(lifetime, time.Until(m.Expiration))
-	}
-	stamp.Deadline = max(now+max(lifetime, -maxLifetime), 1)
 	return stamp
 }
 

@@ -45,13 +45,13 @@ func (e *Engine) attach(s *Subscription) error {
 	if e.subscriptions >= MaxSubscriptions {
 		return fmt.Errorf("%w: a peer has at most %d subscriptions: close some, or use wildcards", api.ErrLimit, MaxSubscriptions)
 	}
-	for _, index := range e.Mapping.groupsOf(s.pattern.Name()) {
+	for _, index := range e.Mapping.GroupsOf(s.pattern.Name()) {
 		if err := e.join(index, s); err != nil {
 			return err
 		}
 	}
 	e.subscriptions++
-	e.routes.change(func() { e.routes.local.add(s.pattern.Name(), s) })
+	e.routes.change(func() { e.routes.local.Add(s.pattern.Name(), s) })
 	s.record = e.Registry.Publish(wire.Record{Topic: s.pattern.Name()})
 	return nil
 }
@@ -79,7 +79,7 @@ func (e *Engine) detach(s *Subscription) {
 	if s.record != 0 {
 		e.subscriptions--
 		e.Registry.Withdraw(s.record)
-		e.routes.change(func() { e.routes.local.remove(s.pattern.Name(), s) })
+		e.routes.change(func() { e.routes.local.Remove(s.pattern.Name(), s) })
 	}
 	for _, index := range s.groups {
 		e.leave(index, s)

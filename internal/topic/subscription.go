@@ -9,12 +9,15 @@ import (
 
 	"example.com/hubless/api"
 	"example.com/hubless/internal/wire"
+	"example.com/hubless/selector"
 )
 
 // Options are the settings of one subscription.
 type Options struct {
 	// NoLocal leaves out this peer's own messages.
 	NoLocal bool
+	// Selector leaves out the messages that it does not match.
+	Selector *selector.Selector
 	// Buffer is how many bytes may wait before senders are held back.
 	Buffer int
 }
@@ -27,7 +30,8 @@ type Subscription struct {
 	engine  *Engine
 	pattern api.Destination
 	options Options
-	record  uint64 // these two under Engine.subscribing
+	tap     *Subscription // the buffer that it feeds in place of its own; itself for a Tap
+	record  uint64        // these two under Engine.subscribing
 	groups  []int
 
 	full, busy atomic.Bool
@@ -55,7 +59,7 @@ type batch struct {
 	cost        int
 	from        *wire.Card
 	clockOffset time.Duration
-	gap         error
+	gap         *api.GapError
 	reader      *wire.Reader // once begun
 }
 
@@ -93,7 +97,11 @@ func newSubscription(e *Engine, pattern api.Destination, options Options) *Subsc
 }
 
 func (s *Subscription) put(d delivery) putResult {
-	if !d.keep {
+	if s.options.Selector != nil {
+		if d.records, d.count = selected(d, s.options.Selector); d.count == 0 {
+			return putDone
+		}
+	} else if !d.keep {
 		d.records = bytes.Clone(d.records)
 	}
 	s.mu.Lock()
@@ -112,10 +120,36 @@ func (s *Subscription) put(d delivery) putResult {
 	return putDone
 }
 
+// selected copies the messages that match into new records.
+func selected(d delivery, by *selector.Selector) (records []byte, count int) {
+	var r wire.Reader
+	m, last := &r.Message, 0
+	m.ID.Origin = d.from.Epoch
+	for rest := d.records; len(rest) > 0; rest = rest[wire.RecordSize(rest):] {
+		if r.Open(rest[:wire.RecordSize(rest)]) != nil {
+			continue
+		}
+		for extend := false; r.More() && r.Next() == nil; {
+			if !by.Matches(m) {
+				continue
+			}
+			stamp := wire.Stamp{Serial: m.ID.Serial, Timestamp: m.Timestamp.UnixMicro(), Deadline: r.Deadline}
+			if extend {
+				records, extend = wire.ExtendRecord(records, last, m, stamp)
+			}
+			if !extend {
+				last, records, extend = len(records), wire.AppendMessage(records, m.Destination, m, stamp), true
+			}
+			count++
+		}
+	}
+	return records, count
+}
+
 func (s *Subscription) putGap(from *wire.Card, priority int, reason string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	q := &s.queues[priority]
+	q := &s.queues[s.level(priority)]
 	last := len(q.batches) - 1
 	switch {
 	case s.isEnded || last >= 0 && q.batches[last].gap != nil && q.batches[last].from == from:
@@ -127,7 +161,7 @@ func (s *Subscription) putGap(from *wire.Card, priority int, reason string) {
 }
 
 func (s *Subscription) push(priority int, b batch) {
-	b.cost = len(b.records) + batchOverhead
+	b.cost, priority = len(b.records)+batchOverhead, s.level(priority)
 	q := &s.queues[priority]
 	if q.head > len(q.batches)/2 && len(q.batches) == cap(q.batches) {
 		kept := copy(q.batches, q.batches[q.head:])

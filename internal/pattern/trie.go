@@ -1,22 +1,24 @@
-package topic
+// Package pattern matches topics against many wildcard patterns at once.
+package pattern
 
 import "strings"
 
-// A trie finds the values whose patterns match a topic, in time that does not
+// A Trie finds the values whose patterns match a topic, in time that does not
 // depend on how many other patterns there are.
-type trie[T comparable] struct {
-	children map[string]*trie[T]
+type Trie[T comparable] struct {
+	children map[string]*Trie[T]
 	values   []T
 	index    map[T]int // into values, so that removal does not search
 }
 
-func (t *trie[T]) add(pattern string, value T) {
+// Add enters a value that the pattern does not have yet.
+func (t *Trie[T]) Add(pattern string, value T) {
 	for segment := range strings.SplitSeq(pattern, ".") {
 		if t.children[segment] == nil {
 			if t.children == nil {
-				t.children = map[string]*trie[T]{}
+				t.children = map[string]*Trie[T]{}
 			}
-			t.children[segment] = &trie[T]{}
+			t.children[segment] = &Trie[T]{}
 		}
 		t = t.children[segment]
 	}
@@ -26,14 +28,15 @@ func (t *trie[T]) add(pattern string, value T) {
 	t.index[value], t.values = len(t.values), append(t.values, value)
 }
 
-func (t *trie[T]) remove(pattern string, value T) {
+// Remove undoes Add.
+func (t *Trie[T]) Remove(pattern string, value T) {
 	segment, rest, more := strings.Cut(pattern, ".")
 	child := t.children[segment]
 	if child == nil {
 		return
 	}
 	if more {
-		child.remove(rest, value)
+		child.Remove(rest, value)
 	} else if i, ok := child.index[value]; ok {
 		var zero T
 		last := len(child.values) - 1
@@ -47,17 +50,17 @@ func (t *trie[T]) remove(pattern string, value T) {
 	}
 }
 
-// match appends the values whose patterns match topic.
-func (t *trie[T]) match(topic string, found []T) []T {
+// Match appends the values whose patterns match topic.
+func (t *Trie[T]) Match(topic string, found []T) []T {
 	if all := t.children[">"]; all != nil {
 		found = append(found, all.values...)
 	}
 	segment, rest, more := strings.Cut(topic, ".")
-	for _, child := range [...]*trie[T]{t.children[segment], t.children["*"]} {
+	for _, child := range [...]*Trie[T]{t.children[segment], t.children["*"]} {
 		switch {
 		case child == nil:
 		case more:
-			found = child.match(rest, found)
+			found = child.Match(rest, found)
 		default:
 			found = append(found, child.values...)
 		}
