@@ -103,16 +103,18 @@ func (r *Receiver) OnData(now Time, seq Seq, segment *Segment) bool {
 
 // OnHeartbeat takes in a heartbeat.
 func (r *Receiver) OnHeartbeat(now Time, h *Heartbeat) {
+	called := false
 	for _, call := range h.Calls {
 		if call.Ticket == r.ticket && call.Term >= r.term {
 			r.begin(call)
-			r.feedback.owed = true
+			r.feedback.owed, called = true, true
 		}
 	}
 	if !r.Started() || h.Next < r.highest {
 		return
 	}
-	r.abandoned, r.final = false, r.final || h.Final
+	// An end that is only overheard may come from a sender that has given us up.
+	r.abandoned, r.final = false, r.final || h.Final && called
 	r.sender.clockOffset, r.sender.roundTrip, r.sender.receivers = now-h.Clock, h.RoundTrip, h.Receivers
 	if h.Blocked && r.feedback.full && r.feedback.limit <= h.Next {
 		r.sender.heldUpAt, r.sender.othersWaiting = now, h.OthersWaiting

@@ -149,6 +149,21 @@ func TestFinishedStreamHasNoGap(t *testing.T) {
 	p.awaitQuiet()
 }
 
+// A sender leaves out what only a receiver that it has given up would want.
+func TestOverheardEndDoesNotHideAGap(t *testing.T) {
+	p := simulate(t, 2)
+	p.publish(20)
+	p.awaitQuiet()
+	excluded := p.subscribers[0]
+	excluded.remove()
+	p.sender.Finish()
+	p.nudge()
+	p.await(5*time.Second, "the end", p.sender.Finished)
+	if excluded.receiver.Abandon(); len(excluded.gaps) != 1 {
+		t.Errorf("got gaps %v, want one", excluded.gaps)
+	}
+}
+
 func TestTailLossWithDeadReceiver(t *testing.T) {
 	t.Parallel()
 	for _, receivers := range []int{2, 50} {
