@@ -143,6 +143,22 @@ func TestSlowConsumerDoesNotBlockAnotherTopicOnItsGroup(t *testing.T) {
 	})
 }
 
+func TestEveryFlushAfterADropIsUnconfirmed(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.node("frozen", testnet.Link{}).subscribe(prices, peer.Buffer(peer.MinBuffer))
+		sender := w.node("sender", testnet.Link{})
+		for round, count := range []int{10_000, 1, 100} {
+			sender.stream(prices, 0, count, 1024)
+			if err := sender.Flush(w.Context()); !errors.Is(err, api.ErrUnconfirmed) {
+				w.Errorf("flush %d: %v", round, err)
+			}
+		}
+		if said := sender.reported(api.ErrSlowReceiver); len(said) != 1 {
+			w.Errorf("reported %v, want it once", said)
+		}
+	})
+}
+
 func TestDeadReceiverHoldsUpNobodyForLong(t *testing.T) {
 	for name, crashed := range map[string]bool{"process killed": true, "host unplugged": false} {
 		t.Run(name, func(t *testing.T) {

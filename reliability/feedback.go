@@ -64,7 +64,7 @@ func (r *Receiver) Poll(now Time, measure func() Room) Reply {
 		}
 	}
 	missing := r.missing(now, f.report.Missing[:0])
-	if !f.owed && now < creditAt && len(missing) == 0 && room.Drops == f.report.Drops {
+	if !f.owed && now < creditAt && len(missing) == 0 {
 		return Reply{Wake: min(creditAt, r.naks.at())}
 	}
 

@@ -16,6 +16,7 @@ type remote[ID comparable] struct {
 	next, limit         Seq
 	full, starved, idle bool
 	drops               uint64
+	droppedAt           Time
 	roundTrip           time.Duration
 	path                path
 
@@ -46,8 +47,10 @@ func (s *Sender[ID]) OnReport(now Time, from ID, report *Report) {
 		r.missed = true
 	}
 	if report.Drops > r.drops {
-		r.drops = report.Drops
-		s.notify(r, Dropping)
+		if r.drops == 0 || now-r.droppedAt > StallLimit { // once for each spell
+			s.notify(r, Dropping)
+		}
+		r.drops, r.droppedAt = report.Drops, now
 	}
 	if report.Echo <= now {
 		r.roundTrip = smooth(r.roundTrip, now-report.Echo)

@@ -150,7 +150,7 @@ func (s *Subscription) refuses(uninvited bool) bool {
 // drop queues one gap for each sender, behind all that the consumer has yet to take.
 func (s *Subscription) drop(from *wire.Card) putResult {
 	if _, told := s.missed[from.Epoch]; told || s.size-s.options.Buffer > 2*maxOverdraft {
-		return putDone
+		return putCutOff
 	}
 	s.missed[from.Epoch] = struct{}{}
 	s.push(0, batch{from: from, gap: s.engine.gapError(from, s,

@@ -86,7 +86,7 @@ type putResult int
 const (
 	putDone   putResult = iota
 	putTight            // and the buffer is over half full
-	putCutOff           // the first drop from this sender since the consumer was cut loose
+	putCutOff           // dropped, because the consumer is cut loose
 )
 
 func newSubscription(e *Engine, pattern api.Destination, options Options) *Subscription {
