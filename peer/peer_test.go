@@ -143,6 +143,23 @@ func TestTimeToLive(t *testing.T) {
 	})
 }
 
+func TestExpiredMessagesDoNotProlongAWait(t *testing.T) {
+	simulate(t, func(w *world) {
+		n := w.node("alone", testnet.Link{})
+		c := n.subscribe(prices)
+		for i := range 10 {
+			time.AfterFunc(time.Duration(i)*300*time.Millisecond, func() {
+				n.send(prices, api.Message{Expiration: time.Now().Add(-time.Second)})
+			})
+		}
+		began := time.Now()
+		if _, err := c.ReceiveWithin(time.Second); !errors.Is(err, api.ErrNoMessage) || time.Since(began) != time.Second {
+			w.Errorf("%v after %v", err, time.Since(began))
+		}
+		time.Sleep(3 * time.Second)
+	})
+}
+
 func TestTimeSpentInRepairCountsAgainstALifetime(t *testing.T) {
 	simulate(t, func(w *world) {
 		sender, receiver := w.node("sender", testnet.Link{}), w.node("receiver", testnet.Link{})

@@ -15,10 +15,16 @@ const Forever time.Duration = -1
 
 // Receive fills m with the next message, waiting for at most patience.
 func (s *Subscription) Receive(ctx context.Context, patience time.Duration, m *api.Message) error {
+	var deadline time.Time
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
 		if s.occupied == 0 {
+			if patience > 0 && deadline.IsZero() {
+				deadline = time.Now().Add(patience)
+			} else if patience > 0 { // what ended the last wait had expired
+				patience = max(time.Until(deadline), 0)
+			}
 			if err := s.await(ctx, patience); err != nil {
 				return err
 			}
