@@ -187,6 +187,20 @@ func TestDeadReceiverHoldsUpNobodyForLong(t *testing.T) {
 	}
 }
 
+func TestDeadPeerHoldsUpOnlyOneSubscribe(t *testing.T) {
+	simulate(t, func(w *world) {
+		dead, n := w.node("dead", testnet.Link{}), w.node("subscriber", testnet.Link{})
+		dead.host.Unplug()
+		began := time.Now()
+		for range 10 {
+			n.subscribe(prices)
+		}
+		if took := time.Since(began); took > 5*time.Second {
+			w.Errorf("subscribing took %v", took)
+		}
+	})
+}
+
 func TestSenderThatDiesLeavesAGap(t *testing.T) {
 	simulate(t, func(w *world) {
 		c := w.node("receiver", testnet.Link{}).subscribe(prices)

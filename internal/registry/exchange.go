@@ -111,6 +111,7 @@ func (r *Registry) read(conn *link.Conn) (leaving bool, err error) {
 	if p.confirmed = min(update.Have, r.own.version); p.confirmed < r.own.version && update.Have > 0 {
 		p.nudge()
 	}
+	p.late = false
 	r.progressed()
 	return update.Leaving, nil
 }

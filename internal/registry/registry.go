@@ -58,6 +58,7 @@ type remote struct {
 	confirmed uint64 // the version of our records that it holds
 	told      uint64 // the version of its records that it knows we hold
 	rumoured  uint64 // the version that gossip says it is at
+	late      bool   // it has missed a window, and not answered since
 
 	wake chan struct{}
 	stop context.CancelFunc // nil while it is down
@@ -104,7 +105,7 @@ func (r *Registry) change(f func()) {
 
 // Sync waits until every live peer has confirmed this peer's records as they
 // are now, and has given its own. One that takes longer than link.Window does
-// not count as reachable, and is left to catch up.
+// not count as reachable, and is not waited for again until it has answered.
 func (r *Registry) Sync(ctx context.Context) error {
 	window, cancel := context.WithTimeout(ctx, link.Window)
 	defer cancel()
@@ -116,7 +117,7 @@ func (r *Registry) Sync(ctx context.Context) error {
 		awaited = append(awaited, p)
 	}
 	for len(awaited) > 0 {
-		if p := awaited[0]; p.stop == nil || p.confirmed >= version && p.replica.version > 0 {
+		if p := awaited[0]; p.stop == nil || p.late || p.has(version) {
 			awaited = awaited[1:]
 			continue
 		}
@@ -125,9 +126,15 @@ func (r *Registry) Sync(ctx context.Context) error {
 		select {
 		case <-progress:
 		case <-window.Done():
-			return ctx.Err()
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
 		}
-		r.mu.Lock()
+		if r.mu.Lock(); window.Err() != nil && ctx.Err() == nil {
+			for _, p := range awaited {
+				p.late = p.stop != nil && !p.has(version)
+			}
+		}
 	}
 	r.mu.Unlock()
 	return nil
@@ -176,7 +183,7 @@ func (r *Registry) Down(card *wire.Card, why membership.Departure) {
 	defer r.mu.Unlock()
 	p := r.remotes[card.Epoch]
 	r.halt(p)
-	p.replica, p.confirmed, p.told = replica{}, 0, 0
+	p.replica, p.confirmed, p.told, p.late = replica{}, 0, 0, false
 	for _, l := range r.Listeners {
 		l.Down(card, why)
 	}
@@ -217,6 +224,9 @@ func (r *Registry) progressed() {
 	close(r.progress)
 	r.progress = make(chan struct{})
 }
+
+// has reports whether p holds a version of our records, and has given its own.
+func (p *remote) has(version uint64) bool { return p.confirmed >= version && p.replica.version > 0 }
 
 func (p *remote) nudge() {
 	select {
