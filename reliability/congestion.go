@@ -51,6 +51,9 @@ func (p *path) timed(roundTrip time.Duration) {
 // sample takes in a report, and once it has seen enough, judges the path.
 func (s *Sender[ID]) sample(now Time, r *remote[ID], report *Report) {
 	p := &r.path
+	if r.loose && !r.dragging {
+		p.setAtSeq = s.next // it has stalled and been overrun, which says nothing about its path
+	}
 	from := p.highest
 	count, lost := float64(report.Highest-min(from, report.Highest)), float64(report.Lost-min(p.lost, report.Lost))
 	// A receiver drops all until it is called, and what was sent before its last

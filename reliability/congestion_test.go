@@ -84,3 +84,23 @@ func TestRandomLossIsNotCongestion(t *testing.T) {
 		}
 	}
 }
+
+// reportLoss has a receiver report losing some of the last count datagrams.
+func (p *publisher) reportLoss(r *remote[int], count Seq, lost uint64) {
+	r.path.highest = p.sender.next - count
+	p.sender.OnReport(p.now, r.id, &Report{Term: r.call.Term, Next: r.next, Highest: p.sender.next, Lost: r.path.lost + lost})
+}
+
+func TestLossDuringAStallSetsNoCeiling(t *testing.T) {
+	p := newPublisher(t, newWorld(1), 2)
+	frozen := p.subscribers[0]
+	p.publish(100)
+	p.run(time.Second)
+	frozen.freeze(time.Minute)
+	p.publish(2000)
+	p.run(StallLimit + time.Second)
+	r := p.sender.byID[frozen.id]
+	if p.reportLoss(r, 2000, 1900); r.path.base != 0 {
+		t.Errorf("its overflowing socket set a ceiling of %.0f datagrams a second", r.path.base)
+	}
+}
