@@ -64,13 +64,15 @@ func (s *Sender[ID]) sample(now Time, r *remote[ID], report *Report) {
 	}
 	// As far as the sender ran ahead of the receiver, it was only filling a queue.
 	offered := s.pacer.sent.rateSince(p.began) * count / max(float64(s.next-p.next), count)
+	// A sender that was mostly at rest meanwhile has measured no rate to cut.
+	rested := !s.waiting && float64(s.next-p.next) < count/2
 	queued := (p.sampleFastest-p.fastest).Seconds()*offered > standingQueue
 	p.began, p.next, p.highest, p.lost, p.sampleFastest = s.pacer.sent, s.next, report.Highest, report.Lost, Never
 	if !fresh {
 		return
 	}
 	share := min(lost/count, 1)
-	if p.queued = queued; !p.congested(share, count) {
+	if p.queued = queued; !p.congested(share, count) || rested {
 		return
 	}
 

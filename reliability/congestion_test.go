@@ -104,3 +104,14 @@ func TestLossDuringAStallSetsNoCeiling(t *testing.T) {
 		t.Errorf("its overflowing socket set a ceiling of %.0f datagrams a second", r.path.base)
 	}
 }
+
+func TestLateReportAfterABurstSetsNoCeiling(t *testing.T) {
+	p := newPublisher(t, newWorld(1), 1)
+	p.publish(1000)
+	p.run(time.Second)
+	r := p.sender.byID[p.subscribers[0].id]
+	r.path.began, r.path.next = p.sender.pacer.sent, p.sender.next // its last sample also came after the burst
+	if p.reportLoss(r, sampleSize, 16); r.path.base != 0 {
+		t.Errorf("a burst at a gigabit left a ceiling of %.0f datagrams a second", r.path.base)
+	}
+}
