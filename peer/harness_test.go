@@ -32,8 +32,9 @@ type world struct {
 // A node is a peer, its host, and the trouble that it has reported.
 type node struct {
 	*peer.Peer
-	w    *world
-	host *testnet.Host
+	w      *world
+	host   *testnet.Host
+	config peer.Config
 
 	mu      sync.Mutex
 	trouble []error
@@ -70,7 +71,7 @@ func (w *world) node(name string, link testnet.Link) *node {
 
 func (w *world) open(host *testnet.Host, config peer.Config) *node {
 	w.Helper()
-	n := &node{w: w, host: host}
+	n := &node{w: w, host: host, config: config}
 	config.OnError = func(err error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()

@@ -14,7 +14,7 @@ import (
 )
 
 // onLoopback opens peers of one new cluster on real sockets.
-func onLoopback(t testing.TB, count int, options multicast.Options) (peers []*peer.Peer) {
+func onLoopback(t testing.TB, count int, options multicast.Options) (peers []*peer.Peer, another func() *peer.Peer) {
 	t.Helper()
 	lantest.Private(t)
 	host, err := multicast.NewHost(options)
@@ -22,21 +22,24 @@ func onLoopback(t testing.TB, count int, options multicast.Options) (peers []*pe
 		t.Fatal(err)
 	}
 	config := peer.Config{Host: host, Key: peer.NewKey(), OnError: func(err error) { t.Log(err) }}
-	for range count {
+	another = func() *peer.Peer {
 		p, err := peer.Open(t.Context(), config)
 		if err != nil {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = p.Close() })
-		peers = append(peers, p)
+		return p
 	}
-	return peers
+	for range count {
+		peers = append(peers, another())
+	}
+	return peers, another
 }
 
 func TestT4SmallSocketBuffersOnRealSockets(t *testing.T) {
 	for _, portable := range []bool{false, true} {
 		t.Run(fmt.Sprint("portable ", portable), func(t *testing.T) {
-			peers := onLoopback(t, 2, multicast.Options{ReceiveBuffer: 208 << 10, Portable: portable})
+			peers, _ := onLoopback(t, 2, multicast.Options{ReceiveBuffer: 208 << 10, Portable: portable})
 			c, err := peers[1].Subscribe(t.Context(), prices)
 			if err != nil {
 				t.Fatal(err)
@@ -62,7 +65,7 @@ func BenchmarkLoopback(b *testing.B) {
 	for _, size := range []int{16, 128, 1 << 10, 64 << 10, 16 << 20} {
 		for _, topics := range []int{1, 10_000} {
 			b.Run(fmt.Sprintf("bytes=%d/topics=%d", size, topics), func(b *testing.B) {
-				peers := onLoopback(b, 2, multicast.Options{})
+				peers, _ := onLoopback(b, 2, multicast.Options{})
 				c, err := peers[1].Subscribe(b.Context(), api.Topic("prices.*"))
 				if err != nil {
 					b.Fatal(err)
