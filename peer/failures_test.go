@@ -159,6 +159,45 @@ func TestEveryFlushAfterADropIsUnconfirmed(t *testing.T) {
 	})
 }
 
+func TestSlowConsumerDoesNotBlockAProgramsOtherGroups(t *testing.T) {
+	for name, otherPause := range map[string]time.Duration{"fast": 0, "as slow": 20 * time.Millisecond} {
+		t.Run("the other is "+name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				const count = 6000
+				news, small := api.Topic("news"), peer.Buffer(1<<20)
+				slow := w.follow(w.node("slow", testnet.Link{}).subscribe(prices, small), 20*time.Millisecond)
+				other := w.follow(w.node("other", testnet.Link{}).subscribe(news, small), otherPause)
+				sender, began := w.node("sender", testnet.Link{}), time.Now()
+				for i := range count {
+					sender.stream(prices, i, i+1, 1024)
+					sender.stream(news, i, i+1, 1024)
+				}
+				if took := time.Since(began); otherPause == 0 && took > 5*time.Second {
+					w.Errorf("the other group was held up for %v", took)
+				}
+				if w.complete(5*time.Minute, count, other); otherPause > 0 {
+					w.complete(5*time.Minute, count, slow)
+				}
+			})
+		})
+	}
+}
+
+func TestDeadReceiverIsWaitedForOnceAcrossGroups(t *testing.T) {
+	simulate(t, func(w *world) {
+		dead, sender := w.node("dead", testnet.Link{}), w.node("sender", testnet.Link{})
+		dead.subscribe(api.Topic(">"))
+		dead.host.Unplug()
+		began := time.Now()
+		for _, name := range []string{"prices", "news", "weather"} {
+			sender.stream(api.Topic(name), 0, 2000, 1024)
+		}
+		if took := time.Since(began); took > 5*time.Second {
+			w.Errorf("the sender was held up for %v", took)
+		}
+	})
+}
+
 func TestDeadReceiverHoldsUpNobodyForLong(t *testing.T) {
 	for name, crashed := range map[string]bool{"process killed": true, "host unplugged": false} {
 		t.Run(name, func(t *testing.T) {

@@ -111,6 +111,14 @@ func (s *Sender[ID]) judge(now Time) {
 	s.setPace(now)
 }
 
+// Suspect is for a receiver that has stalled on another stream. Unless it answers
+// promptly, it is not waited for all over again.
+func (s *Sender[ID]) Suspect(id ID) {
+	if r := s.byID[id]; r != nil {
+		r.stalled = max(r.stalled, StallLimit-2*idleCall)
+	}
+}
+
 func (s *Sender[ID]) markLossy() {
 	losses := s.judged.losses[:0]
 	for _, r := range s.receivers {

@@ -29,7 +29,7 @@ func (s *Sender[ID]) owes(r *remote[ID]) bool {
 	if !r.started {
 		return r.call.Gap || r.next < s.next || !s.Empty()
 	}
-	return r.next < s.next || s.blockedBy(r) || s.final && !r.finished
+	return r.next < s.next || s.blockedBy(r) || s.final && !r.finished || r.heardAt < s.surveyedAt
 }
 
 func (s *Sender[ID]) blockedBy(r *remote[ID]) bool {

@@ -37,13 +37,14 @@ type Sender[ID comparable] struct {
 	byID      map[ID]*remote[ID]
 	terms     uint64
 
-	confirmTo Seq
-	final     bool
-	blocked   bool // for lack of credit
-	waiting   bool // the last Poll left data unsent
-	busyAt    Time // when that was last so
-	sentAt    Time
-	roundTrip time.Duration
+	confirmTo  Seq
+	final      bool
+	blocked    bool // for lack of credit
+	waiting    bool // the last Poll left data unsent
+	busyAt     Time // when that was last so
+	surveyedAt Time
+	sentAt     Time
+	roundTrip  time.Duration
 
 	pacer  pacer
 	beats  beatSchedule
@@ -168,6 +169,10 @@ func (s *Sender[ID]) Finished() bool {
 func (s *Sender[ID]) Starved() bool {
 	return slices.ContainsFunc(s.receivers, func(r *remote[ID]) bool { return !r.loose && r.starved })
 }
+
+// Survey asks the receivers for fresh reports, which a stream at rest otherwise
+// does not, so that Starved is up to date.
+func (s *Sender[ID]) Survey(now Time) { s.surveyedAt = now }
 
 // Poll does all that is due.
 func (s *Sender[ID]) Poll(now Time, demand Demand) *Output[ID] {

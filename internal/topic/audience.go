@@ -2,6 +2,7 @@ package topic
 
 import (
 	"math"
+	"time"
 
 	"example.com/hubless/internal/membership"
 	"example.com/hubless/internal/wire"
@@ -14,7 +15,8 @@ type audience struct {
 	topics  map[uint64]string // by record
 	tickets map[int]uint64    // by group
 	// absences are from when it was last given up for dead, by ticket.
-	absences map[uint64]absence
+	absences  map[uint64]absence
+	stalledAt time.Time // on any stream
 }
 
 // An absence holds, for each stream of a group, the serial of the last message
@@ -101,6 +103,23 @@ func (e *Engine) Forget(peer wire.Epoch) {
 	delete(e.audiences, peer)
 }
 
+// suspectFor is about how long membership takes to give up a dead peer.
+const suspectFor = 20 * time.Second
+
+// suspect spares the other streams the whole wait for a peer that has stalled on one.
+func (e *Engine) suspect(peer wire.Epoch) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if a := e.audiences[peer]; a != nil {
+		a.stalledAt = time.Now()
+	}
+	for l := range e.eachLane {
+		l.senderMu.Lock()
+		l.sender.Suspect(peer)
+		l.senderMu.Unlock()
+	}
+}
+
 // dismiss takes a peer off the streams of a group. It needs e.mu.
 func (e *Engine) dismiss(a *audience, group int, owed bool) (had absence) {
 	delete(a.tickets, group)
@@ -142,6 +161,9 @@ func (l *lane) add(a *audience) {
 	defer l.mu.Unlock()
 	had, wasAbsent := a.absences[ticket]
 	l.sender.Add(a.card.Epoch, ticket^a.salt, wasAbsent && had[l.stream&1] != l.serial)
+	if time.Since(a.stalledAt) < suspectFor {
+		l.sender.Suspect(a.card.Epoch)
+	}
 	l.nudge()
 }
 

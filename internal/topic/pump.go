@@ -14,11 +14,13 @@ import (
 // A pump drives a lane's sender, and does its I/O outside every lock.
 type pump struct {
 	*lane
-	loaded       []byte // what the sender is cutting up; the next backlog's buffer
-	loadedSerial uint64
-	loadedMixed  bool
-	repairs      [][]byte
-	failedAt     time.Time
+	loaded               []byte // what the sender is cutting up; the next backlog's buffer
+	loadedSerial         uint64
+	loadedMixed          bool
+	repairs              [][]byte
+	loadedAt, surveyedAt reliability.Time
+	othersIdle           bool // on lanes whose sender waits for this one
+	failedAt             time.Time
 }
 
 func (p *pump) run() {
@@ -26,6 +28,7 @@ func (p *pump) run() {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for e.ctx.Err() == nil {
+		p.surveyOthers()
 		out, more := p.poll()
 		p.transmit(out)
 		for _, event := range out.Events {
@@ -44,6 +47,34 @@ func (p *pump) run() {
 	}
 }
 
+// surveyOthers finds out whether consumers of other lanes are idle because a send
+// waits for this one. Those are the lanes that were sent on in turn with this one's
+// backlog, and not since.
+func (p *pump) surveyOthers() {
+	now := p.engine.now()
+	if now-p.surveyedAt < reviewEvery {
+		return
+	}
+	p.mu.Lock()
+	waits, until := p.room != nil, p.stampedAt+reviewEvery
+	p.mu.Unlock()
+	if p.surveyedAt, p.othersIdle = now, false; !waits {
+		return
+	}
+	for l := range p.engine.eachLane {
+		l.mu.Lock()
+		route, inTurn := l.routes.last, l != p.lane && l.stampedAt >= p.loadedAt && l.stampedAt <= until
+		l.mu.Unlock()
+		if inTurn && route != nil {
+			l.senderMu.Lock()
+			l.sender.Survey(now)
+			l.senderMu.Unlock()
+			l.nudge()
+			p.othersIdle = p.othersIdle || l.othersStarve(route)
+		}
+	}
+}
+
 // poll also reports whether there is more to do at once.
 func (p *pump) poll() (out *reliability.Output[wire.Epoch], more bool) {
 	p.senderMu.Lock()
@@ -53,7 +84,7 @@ func (p *pump) poll() (out *reliability.Output[wire.Epoch], more bool) {
 	if p.stampsLeft = 0; p.sender.Empty() {
 		p.loadedSerial, p.loadedMixed, p.mixed = p.serial, p.mixed, false
 		if p.loaded = reusable(p.loaded[:0]); len(p.backlog) > 0 {
-			p.loaded, p.backlog = p.backlog, p.loaded
+			p.loaded, p.backlog, p.loadedAt = p.backlog, p.loaded, p.stampedAt
 			p.sender.Load(p.loaded)
 		}
 		p.releaseWaiters()
@@ -61,7 +92,7 @@ func (p *pump) poll() (out *reliability.Output[wire.Epoch], more bool) {
 	demand := reliability.Demand{
 		Backlog: len(p.backlog) > 0,
 		Mixed:   p.mixed || p.loadedMixed,
-		Starved: p.latest != nil && slices.ContainsFunc(p.latest.local, (*Subscription).isIdle),
+		Starved: p.othersIdle || p.latest != nil && slices.ContainsFunc(p.latest.local, (*Subscription).isIdle),
 	}
 	p.mu.Unlock()
 
@@ -130,6 +161,7 @@ func (p *pump) report(event reliability.Event[wire.Epoch]) {
 		e.Trouble(fmt.Errorf("%w: %q at %v loses %.0f%% of its packets: check its link",
 			api.ErrLossyReceiver, card.Name, card.Addr, 100*event.Loss))
 	case reliability.Stalled:
+		e.suspect(card.Epoch)
 		e.Trouble(fmt.Errorf("%w: %q at %v made no progress for %v: check that it runs and that the network reaches it",
 			api.ErrSlowReceiver, card.Name, card.Addr, reliability.StallLimit))
 	case reliability.Dragging:
