@@ -4,9 +4,10 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"slices"
+	"sync/atomic"
 	"time"
 
+	"example.com/hubless/localstore"
 	"example.com/hubless/multicast"
 )
 
@@ -17,11 +18,15 @@ type Host struct {
 	name    string
 	addr    netip.Addr
 
+	disk        atomic.Pointer[localstore.Disk]
+	clockOffset atomic.Int64
+
 	link        Link
 	up, down    lane          // to and from the switch
 	lastArrival time.Duration // keeps jitter from reordering
 	side        int
 	unplugged   bool
+	off         bool // from a power cut to the next Bind
 
 	kills     int
 	endpoints []*endpoint // those that hold ports
@@ -44,29 +49,12 @@ func (h *Host) SetLink(link Link) {
 	h.link = link.withDefaults()
 }
 
-// Unplug cuts the host off without a sign to anyone, as a pulled cable does. To
-// other hosts it is also what a power cut looks like. The host's own peers still
-// reach each other.
+// Unplug cuts the host off without a sign to anyone, as a pulled cable does. The
+// host's own peers still reach each other.
 func (h *Host) Unplug() { h.network.rewire(func() { h.unplugged = true }) }
 
 // Plug undoes Unplug.
 func (h *Host) Plug() { h.network.rewire(func() { h.unplugged = false }) }
-
-// Kill does to the host's peers what SIGKILL would, as the network sees it.
-// Their endpoints neither send nor receive again, their streams are reset, and
-// their ports are free for new peers. Their goroutines go on unheard, so close
-// the peers all the same.
-func (h *Host) Kill() {
-	h.network.rewire(func() {
-		h.kills++
-		for _, e := range slices.Clone(h.endpoints) {
-			e.detach()
-		}
-		for s := range h.streams {
-			s.abort()
-		}
-	})
-}
 
 // Inject transmits any bytes as a datagram from a port that no endpoint has. It
 // never waits.
@@ -112,8 +100,10 @@ func (h *Host) Resolve(_ context.Context, name string) ([]netip.Addr, error) {
 }
 
 func (h *Host) reaches(other *Host) bool {
-	return h == other || !h.unplugged && !other.unplugged && h.side == other.side
+	return h == other || h.online() && other.online() && h.side == other.side
 }
+
+func (h *Host) online() bool { return !h.unplugged && !h.off }
 
 func (h *Host) delayTo(other *Host) time.Duration {
 	if h == other {

@@ -16,6 +16,8 @@ import (
 	"net/netip"
 	"sync"
 	"time"
+
+	"example.com/hubless/localstore"
 )
 
 // A Network is a switch and its hosts. It is safe for concurrent use.
@@ -24,6 +26,7 @@ type Network struct {
 	// or calls the user's code while holding it, since waiting for a mutex
 	// stops a bubble's clock.
 	mu       sync.Mutex
+	seed     uint64
 	random   *rand.Rand
 	hosts    []*Host
 	byAddr   map[netip.Addr]*Host
@@ -49,6 +52,7 @@ type Packet struct {
 // does not replay a run of several goroutines, whose order the runtime chooses.
 func New(seed uint64) *Network {
 	n := &Network{
+		seed:    seed,
 		random:  rand.New(rand.NewPCG(seed, 0)),
 		byAddr:  make(map[netip.Addr]*Host),
 		stalled: make(map[*stream]bool),
@@ -71,6 +75,7 @@ func (n *Network) AddHost(name string, link Link) *Host {
 		link:    link.withDefaults(),
 		streams: make(map[*stream]bool),
 	}
+	h.SetDisk(localstore.NewDisk(n.seed<<8 + uint64(number)))
 	n.hosts = append(n.hosts, h)
 	n.byAddr[h.addr] = h
 	return h
@@ -115,11 +120,16 @@ func (n *Network) Tap(see func(Packet)) {
 	n.tap = see
 }
 
-// rewire changes who reaches whom, and has waiting dials and streams try again.
+// rewire changes who reaches whom.
 func (n *Network) rewire(change func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	change()
+	n.retryPaths()
+}
+
+// retryPaths has waiting dials and streams try again.
+func (n *Network) retryPaths() {
 	close(n.rewired)
 	n.rewired = make(chan struct{})
 	for s := range n.stalled {

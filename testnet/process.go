@@ -49,6 +49,10 @@ func (p process) Bind(ports multicast.Ports) (multicast.Endpoint, error) {
 		}
 		own = p.freePort()
 	}
+	if p.off {
+		p.off = false
+		p.network.retryPaths()
+	}
 	return p.newEndpoint(own, ports.Group), nil
 }
 
