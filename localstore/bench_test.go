@@ -16,7 +16,6 @@ type feeder struct {
 	store  *Store
 	item   []byte
 	keep   int // full blocks, beyond which the oldest is deleted
-	hot    bool
 	blocks []*Block
 }
 
@@ -29,7 +28,7 @@ func (f *feeder) append() {
 		}
 	}
 	if f.store.Room(len(f.item)) == nil {
-		f.blocks[len(f.blocks)-1].Append(f.item, f.hot)
+		f.blocks[len(f.blocks)-1].Append(f.item, true)
 	}
 }
 
@@ -47,7 +46,7 @@ func (f *feeder) pipeline(b *testing.B) {
 }
 
 func newFeeder(b *testing.B, config Config) *feeder {
-	f := &feeder{store: open(b, config), item: item(0, 1, 1024), keep: 8, hot: true}
+	f := &feeder{store: open(b, config), item: item(0, 1, 1024), keep: 8}
 	b.ResetTimer()
 	return f
 }
@@ -89,7 +88,7 @@ func BenchmarkPipelined(b *testing.B) { newFeeder(b, Config{Dir: b.TempDir()}).p
 func BenchmarkBacklog(b *testing.B) {
 	config := Config{Dir: b.TempDir()}
 	f := newFeeder(b, config)
-	f.keep, f.hot = b.N, false
+	f.keep = b.N
 	f.pipeline(b)
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "stored/s")
 	must(b, f.store.Close())

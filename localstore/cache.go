@@ -33,7 +33,12 @@ func (c *cache) use(b *Block) {
 	} else {
 		c.recent.MoveToFront(b.cached)
 	}
-	for c.bytes > cacheBytes && c.recent.Len() > 1 {
+	c.shrink(cacheBytes)
+}
+
+// shrink spares the most recent block, which is being read.
+func (c *cache) shrink(budget int) {
+	for c.bytes > budget && c.recent.Len() > 1 {
 		oldest := c.recent.Back().Value.(*Block)
 		c.remove(oldest)
 		oldest.release()

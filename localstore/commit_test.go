@@ -60,7 +60,7 @@ func TestWritesAreCommittedUnasked(t *testing.T) {
 		})
 		time.Sleep(time.Millisecond - 1)
 		locked(s, func() { equal(t, "callbacks before the sync", len(order), 0) })
-		time.Sleep(2)
+		time.Sleep(time.Microsecond)
 		locked(s, func() { equal(t, "callbacks", fmt.Sprint(order), "[0 1 2]") })
 		config.Disk.PowerCut()
 		equal(t, "value", get(t, open(t, config), "k"), "v")

@@ -28,6 +28,7 @@ func (s *Store) run() {
 	}
 	s.Lock()
 	s.stop(s.Err())
+	s.cache.shrink(0)
 	s.Unlock()
 	if s.db != nil {
 		s.db.close()

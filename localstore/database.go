@@ -183,6 +183,6 @@ func (d *database) close() {
 func (d *database) closePebble() {
 	if d.pebble != nil && !d.panicked.Load() {
 		_ = d.call(d.pebble.Close)
-		d.pebble = nil
+		d.pebble, d.batch, d.compactions = nil, nil, nil
 	}
 }

@@ -41,7 +41,7 @@ func (s *Store) Room(bytes int) error {
 
 // memtableSize fits Pebble's unit of work, and so the reserve, to the disk.
 func memtableSize(space int64, simulated bool) int64 {
-	most := int64(16 << 20)
+	most := int64(12 << 20) // a crowded commit must take less than half, or it forces a flush
 	if simulated {
 		most = 512 << 10 // many run at once, and their capacity may shrink
 	}
