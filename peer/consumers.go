@@ -78,7 +78,7 @@ func (set *consumerSet) close(ctx context.Context) {
 	var closing sync.WaitGroup
 	for _, c := range leased {
 		closing.Go(func() {
-			c.session.redeliver(ctx, "its consumer's peer was closed")
+			c.session.abandon(ctx, "its consumer's peer was closed")
 			c.leased.Close(ctx)
 		})
 	}

@@ -41,6 +41,8 @@ type Session struct {
 	mu      sync.Mutex
 	unacked []delivered // in order
 	closed  bool
+	// abandoned says that closing has given back what was unacknowledged.
+	abandoned bool
 }
 
 type delivered struct {
@@ -109,7 +111,7 @@ func (s *Session) deliver(ctx context.Context, c *Consumer, patience time.Durati
 	closed := s.closed
 	s.mu.Unlock()
 	if closed { // while it waited
-		s.redeliver(ctx, "its session was closed")
+		s.abandon(ctx, "its session was closed")
 		return api.ErrClosed
 	}
 	return nil
@@ -126,6 +128,10 @@ func (s *Session) Acknowledge(ctx context.Context, m api.Message) error {
 	}
 	var acked []delivered
 	s.mu.Lock()
+	if s.abandoned {
+		s.mu.Unlock()
+		return s.peer.explain(fmt.Errorf("the session or its peer is %w, so its unacknowledged messages will come again", api.ErrClosed))
+	}
 	if s.mode == ClientAck {
 		acked, s.unacked = s.unacked, make([]delivered, 0, min(len(s.unacked), DefaultPrefetch))
 	} else if at := slices.IndexFunc(s.unacked, func(d delivered) bool { return d.id == m.ID }); at == 0 {
@@ -163,6 +169,14 @@ func (s *Session) Recover(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// abandon is redeliver for good. A later Acknowledge must fail, not confirm an empty list.
+func (s *Session) abandon(ctx context.Context, reason string) {
+	s.mu.Lock()
+	s.abandoned = true
+	s.mu.Unlock()
+	s.redeliver(ctx, reason)
+}
+
 func (s *Session) redeliver(ctx context.Context, reason string) {
 	s.mu.Lock()
 	unacked, again := s.unacked, map[*Consumer][]api.Message{}
@@ -198,7 +212,7 @@ func (s *Session) Close() error {
 			c.leased.Stop()
 		}
 	}
-	s.redeliver(s.peer.closing, "its session was closed")
+	s.abandon(s.peer.closing, "its session was closed")
 	for _, c := range consumers {
 		_ = c.Close() // it never fails
 	}
