@@ -190,7 +190,6 @@ func (t *Topics) takeCopy(request *copyRequest, items []wire.Item, reply *copyRe
 			for s := range t.takers(p, item) {
 				if t.isRemote(s) {
 					b.owe(s.ID, item)
-					t.news = true
 				}
 			}
 		}

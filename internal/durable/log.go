@@ -265,6 +265,8 @@ func (b *block) Stored() {
 	count := len(b.unstored) - (b.Len() - b.Durable())
 	if !b.log.foreign && !b.thinned {
 		b.log.enqueue(b.unstored[:count])
+	} else if b.log.foreign && count > 0 && len(b.debts) > 0 {
+		b.log.news = true // only now, since a fetch gets nothing that is not on disk
 	}
 	b.unstored = slices.Clone(b.unstored[count:])
 }
