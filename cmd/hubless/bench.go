@@ -28,13 +28,18 @@ The exit code is 1 unless every receiver got every message, in order.
 
 By itself, bench runs the sender and the receivers in one process, on a topic of
 its own. To measure a network, use "bench receive" and "bench send". A run takes
-all the bandwidth that it can get.`,
+all the bandwidth that it can get. It stores nothing, and ignores --dir.`,
 		Example: `  hubless bench
   hubless bench --size 1024 --receivers 4 --duration 10s --json`,
 		Args: cobra.NoArgs,
 	}
 	load := loadFlags(cmd)
 	asJSON := cmd.PersistentFlags().Bool("json", false, "print the result as one JSON object")
+	cmd.PersistentPreRunE = func(*cobra.Command, []string) error {
+		err := s.load()
+		s.peer.Dir = "" // A directory meant for other commands must not fill with the load.
+		return err
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := load.check(cmd); err != nil {
 			return err
@@ -110,7 +115,11 @@ func parseBenchTopic(args []string) (api.Destination, error) {
 	if len(args) == 0 {
 		return api.Topic(benchTopic), nil
 	}
-	return parseTopic(args[0])
+	d, err := parseTarget(args[0])
+	if err == nil && d.IsQueue() {
+		return d, fmt.Errorf("%q is a queue, and bench measures topics: name a topic", d)
+	}
+	return d, err
 }
 
 func loadFlags(cmd *cobra.Command) *benchLoad {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,11 +24,14 @@ import (
 const asCommand = "TEST_AS_HUBLESS"
 
 func TestMain(m *testing.M) {
-	if os.Getenv(asCommand) != "" {
+	switch {
+	case os.Getenv(asCommand) == "":
+		lantest.Main(m)
+	case len(os.Args) > 1 && os.Args[1] == numberSender:
+		log.Fatal(sendNumbers(os.Args[2:]))
+	default:
 		main()
-		return
 	}
-	lantest.Main(m)
 }
 
 func must(t testing.TB, err error) {

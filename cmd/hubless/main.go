@@ -54,6 +54,9 @@ The exit code is 0 on success, 1 on an error and 2 on a usage error.`,
 		Example: `  hubless receive 'prices.>'
   hubless send prices.nasdaq 'ACME 41.20'
 
+  hubless send --dir shop queue:orders '2 widgets'
+  hubless receive --dir shop queue:orders
+
   hubless keygen --key-file lan.key
   hubless receive --interface eth0 --key-file lan.key 'prices.>'`,
 		SilenceErrors: true,
@@ -62,7 +65,8 @@ The exit code is 0 on success, 1 on an error and 2 on a usage error.`,
 	s := newSettings()
 	root.PersistentFlags().AddFlagSet(s.flags)
 	root.PersistentPreRunE = func(*cobra.Command, []string) error { return s.load() }
-	root.AddCommand(sendCommand(s), receiveCommand(s), keygenCommand(s), benchCommand(s))
+	root.AddCommand(sendCommand(s), receiveCommand(s), browseCommand(s), purgeCommand(s), unsubscribeCommand(s),
+		keygenCommand(s), benchCommand(s))
 	return root
 }
 
@@ -116,7 +120,7 @@ func destinationAnd(extra int) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		switch {
 		case len(args) == 0:
-			return errors.New("no destination: name one, such as prices.nasdaq")
+			return errors.New("no destination: name one, such as prices.nasdaq or queue:orders")
 		case len(args) > 1+extra:
 			return fmt.Errorf("unexpected argument %q: quote what has spaces or wildcards", args[1+extra])
 		}
@@ -124,20 +128,28 @@ func destinationAnd(extra int) cobra.PositionalArgs {
 	}
 }
 
-// parsePattern reads a destination to receive from.
-func parsePattern(arg string) (api.Destination, error) {
+// parseTarget reads a destination to send to.
+func parseTarget(arg string) (api.Destination, error) {
 	d, err := api.ParseDestination(arg)
-	if err == nil && d.IsQueue() {
-		return d, fmt.Errorf("%q: queues are not supported: use a topic", d)
-	}
-	return d, err
-}
-
-// parseTopic reads a destination to send to.
-func parseTopic(arg string) (api.Destination, error) {
-	d, err := parsePattern(arg)
 	if err == nil && d.IsPattern() {
 		return d, fmt.Errorf("%w %q: wildcards are for receiving: name one topic", api.ErrInvalidDestination, d)
 	}
 	return d, err
+}
+
+// parseQueue reads a destination that must be a queue.
+func parseQueue(arg string) (api.Destination, error) {
+	d, err := api.ParseDestination(arg)
+	if err == nil && !d.IsQueue() {
+		return d, fmt.Errorf("%w %q: that is a topic: name a queue, such as queue:orders", api.ErrInvalidDestination, d)
+	}
+	return d, err
+}
+
+// counted gives a number with its noun, as in "1 line" and "2 lines".
+func counted[T int | int64](n T, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -1,127 +1,116 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"example.com/hubless/api"
 	"example.com/hubless/peer"
+	"example.com/hubless/selector"
 )
-
-// drainTime bounds the printing of waiting messages after a signal, as a fast
-// sender never lets them run out.
-const drainTime = time.Second
 
 func receiveCommand(s *settings) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "receive DESTINATION",
-		Short: "Print the messages sent to a topic",
-		Long: `Print the body of each message sent to a topic, one to a line. Map and stream
-bodies are printed as JSON. In DESTINATION, * matches one segment and > the rest.
+		Short: "Print the messages of a topic, or consume those of a queue",
+		Long: `Print the body of each message, one to a line. Map and stream bodies are printed
+as JSON. In a topic's name, * matches one segment and > the rest.
+
+A message of a queue or a named subscription is acknowledged only after it has been
+written out. With --count, the rest stay for the next consumer.
 
 "ready" on standard error means that whatever is sent from then on will arrive.
 If messages may have been lost, a line there names their sender, and printing goes on.`,
 		Example: `  hubless receive prices.nasdaq
   hubless receive 'logs.>' | grep ERROR
-  hubless receive --count 1 --timeout 10s --json 'alerts.*'`,
+  hubless receive --count 1 --timeout 10s --json 'alerts.*'
+  hubless receive --selector 'amount > 100' queue:orders
+  hubless receive --dir audit --durable audit 'payments.>'`,
 		Args: destinationAnd(0),
 	}
-	count := cmd.Flags().Int64("count", 0, "exit after `N` messages, and with code 1 if fewer came (default: no limit)")
+	view := viewFlags(cmd, "exit after `N` messages, and with code 1 if fewer came (default: no limit)")
 	timeout := cmd.Flags().Duration("timeout", 0, "stop this `DURATION` after \"ready\", such as 10s (default: never)")
-	asJSON := cmd.Flags().Bool("json", false, "print each message as a JSON object with its headers and properties")
+	durable := cmd.Flags().String("durable", "", "keep the subscription under this `NAME`, so that messages wait for the next run; needs --dir unless shared")
+	shared := cmd.Flags().String("shared", "", "divide the messages among all who give this `NAME`; give it to --durable too to keep the subscription")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		pattern, err := parsePattern(args[0])
-		if err := errors.Join(err, positive(cmd, "count", *count), positive(cmd, "timeout", *timeout)); err != nil {
+		from, err := api.ParseDestination(args[0])
+		options, nameErr := nameOptions(cmd, from, *durable, *shared, s.peer.Dir)
+		if err := errors.Join(err, nameErr, view.check(cmd), positive(cmd, "timeout", *timeout)); err != nil {
 			return err
 		}
-		return s.withPeer(cmd, func(p *peer.Peer) error {
-			consumer, err := p.Subscribe(cmd.Context(), pattern)
-			if err != nil {
+		return s.withPeer(cmd, func(p *peer.Peer) (err error) {
+			r := receiver{
+				to: view.printer(cmd), count: view.count, kept: from.IsQueue() || *durable != "",
+				warnings: &warnings{out: cmd.ErrOrStderr()},
+			}
+			defer r.warnings.flush()
+			subscribe := p.Subscribe
+			if from.IsQueue() || options != nil {
+				r.session = p.Session(peer.ClientAck)
+				subscribe = r.session.Subscribe
+			}
+			if r.from, err = subscribe(cmd.Context(), from, append(options, peer.Selector(view.selector))...); err != nil {
 				return err
 			}
 			announceReady(cmd)
-			warn := func(err error) { report(cmd.ErrOrStderr(), err) }
-			r := receiver{from: consumer, to: newPrinter(cmd.OutOrStdout(), *asJSON, warn), warn: warn, count: *count}
 			return r.run(cmd.Context(), *timeout)
 		})
 	}
 	return cmd
 }
 
+// nameOptions reads --durable and --shared. It returns nil if neither is given.
+func nameOptions(cmd *cobra.Command, from api.Destination, durable, shared, dir string) ([]peer.SubscribeOption, error) {
+	switch {
+	case durable == "" && cmd.Flags().Changed("durable"), shared == "" && cmd.Flags().Changed("shared"):
+		return nil, errors.New("the subscription's name is empty: give one, or leave out the flag")
+	case durable == "" && shared == "":
+		return nil, nil
+	case from.IsQueue():
+		return nil, fmt.Errorf("%q is a queue, which is durable and shared already: leave out --durable and --shared", from)
+	case durable == shared:
+		return []peer.SubscribeOption{peer.SharedDurable(shared)}, nil
+	case durable == "":
+		return []peer.SubscribeOption{peer.Shared(shared)}, nil
+	case shared != "":
+		return nil, errors.New("--durable and --shared differ: give both the same name")
+	case dir == "":
+		return nil, errors.New("--durable needs a directory to keep its messages in: add --dir")
+	}
+	return []peer.SubscribeOption{peer.Durable(durable)}, nil
+}
+
+// A view is which messages receive and browse print, and how.
+type view struct {
+	selector string
+	count    int64 // zero is no limit
+	asJSON   bool
+}
+
+func viewFlags(cmd *cobra.Command, countUsage string) *view {
+	v := new(view)
+	cmd.Flags().StringVar(&v.selector, "selector", "", "take only the messages that match a `CONDITION`, such as \"region = 'EU' AND n > 3\"")
+	cmd.Flags().Int64Var(&v.count, "count", 0, countUsage)
+	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print each message as a JSON object with its headers and properties")
+	return v
+}
+
+func (v *view) check(cmd *cobra.Command) error {
+	_, err := selector.Compile(v.selector)
+	return errors.Join(err, positive(cmd, "count", v.count))
+}
+
+func (v *view) printer(cmd *cobra.Command) *printer {
+	return newPrinter(cmd.OutOrStdout(), v.asJSON, func(err error) { report(cmd.ErrOrStderr(), err) })
+}
+
 // positive refuses a flag that was given as zero or less.
 func positive[T ~int | ~int64](cmd *cobra.Command, flag string, value T) error {
 	if value <= 0 && cmd.Flags().Changed(flag) {
 		return fmt.Errorf("--%s is %v: give more than zero, or leave it out", flag, value)
-	}
-	return nil
-}
-
-// A receiver moves messages from a consumer to a printer.
-type receiver struct {
-	from    *peer.Consumer
-	to      *printer
-	warn    func(error)
-	count   int64 // zero is no limit
-	printed int64
-}
-
-func (r *receiver) run(interrupt context.Context, timeout time.Duration) error {
-	ctx := interrupt
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %v", timeout))
-		defer cancel()
-	}
-	err := r.copy(ctx, ctx)
-	if err == nil && interrupt.Err() != nil {
-		// Their sender has been told that the waiting messages arrived.
-		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
-		defer cancel()
-		err = r.copy(drain, ctx)
-	}
-	if flushErr := r.to.flush(); err == nil {
-		err = flushErr
-	}
-	switch {
-	case closedPipe(err):
-		return nil // The reader has all that it wants.
-	case err == nil && r.printed < r.count:
-		return fmt.Errorf("%w, with %d of %d messages received", context.Cause(ctx), r.printed, r.count)
-	}
-	return err
-}
-
-// copy prints messages until the count is reached, or work ends, or none is
-// waiting and wait has ended.
-func (r *receiver) copy(work, wait context.Context) error {
-	for (r.count == 0 || r.printed < r.count) && work.Err() == nil {
-		m, err := r.from.ReceiveWithin(0)
-		if errors.Is(err, api.ErrNoMessage) {
-			if err := r.to.flush(); err != nil {
-				return err
-			}
-			m, err = r.from.Receive(wait)
-		}
-		switch {
-		case err == nil:
-			err = r.to.print(&m)
-			r.printed++
-		case errors.Is(err, api.ErrGap):
-			// Where both outputs go to one place, the gap shows where it fell.
-			flushErr := r.to.flush()
-			r.warn(err)
-			err = flushErr
-		case wait.Err() != nil:
-			return nil
-		}
-		if err != nil {
-			return err
-		}
 	}
 	return nil
 }

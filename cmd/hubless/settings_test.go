@@ -30,6 +30,7 @@ const fullConfig = `# every key
 name = "file"
 interface = "file"
 key-file = "file.key"
+dir = "store"
 join = ["file1", "file2:1"]
 port = 1
 multicast-port = 2
@@ -40,12 +41,12 @@ verbose = true
 func TestFlagBeatsVariableBeatsFile(t *testing.T) {
 	s, err := loadSettings(t, fullConfig, map[string]string{
 		"HUBLESS_NAME": "variable", "HUBLESS_INTERFACE": "variable", "HUBLESS_KEY_FILE": "variable.key",
-		"HUBLESS_JOIN": "variable1,variable2", "HUBLESS_PORT": "3",
+		"HUBLESS_JOIN": "variable1,variable2", "HUBLESS_PORT": "3", "HUBLESS_DIR": "variable",
 	}, "--name", "flag", "--port", "0", "--verbose=false", "--group", "c=239.2.2.2")
 	must(t, err)
 	want := peer.Config{
 		Name: "flag", Interface: "variable", KeyFile: "variable.key", Join: []string{"variable1", "variable2"},
-		MulticastPort: 2, Groups: map[string]netip.Addr{"c": netip.MustParseAddr("239.2.2.2")},
+		Dir: "variable", MulticastPort: 2, Groups: map[string]netip.Addr{"c": netip.MustParseAddr("239.2.2.2")},
 	}
 	if !reflect.DeepEqual(s.peer, want) || s.verbose {
 		t.Errorf("got %+v, verbose %v; want %+v", s.peer, s.verbose, want)
@@ -62,7 +63,7 @@ func TestUntidyFilesReadLikeACleanOne(t *testing.T) {
 		must(t, err)
 		want := peer.Config{
 			Name: "file", Interface: "file", KeyFile: filepath.Join(filepath.Dir(s.configFile), "file.key"),
-			Join: []string{"file1", "file2:1"}, Port: 1, MulticastPort: 2,
+			Join: []string{"file1", "file2:1"}, Port: 1, MulticastPort: 2, Dir: filepath.Join(filepath.Dir(s.configFile), "store"),
 			Groups: map[string]netip.Addr{"a=b": netip.MustParseAddr("239.1.1.1")},
 		}
 		if !reflect.DeepEqual(s.peer, want) || !s.verbose {
@@ -73,7 +74,7 @@ func TestUntidyFilesReadLikeACleanOne(t *testing.T) {
 
 func TestBadFilesAreExplained(t *testing.T) {
 	for file, want := range map[string]string{
-		"\ufeffname = 'a'\r\n\r\nnmae = 'b'\r\n":   `line 3: unknown key "nmae": use one of group, interface`,
+		"\ufeffname = 'a'\r\n\r\nnmae = 'b'\r\n":   `line 3: unknown key "nmae": use one of dir, group, interface`,
 		"\n[daemon]\nport = 1":                     `line 2: unknown key "daemon"`,
 		"config = 'other.toml'":                    `line 1: unknown key "config"`,
 		"port = 1\nname = unquoted":                "line 2: ",
