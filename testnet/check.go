@@ -122,8 +122,9 @@ func (c *checker) note(e Event) {
 		if s := c.spans[e.consumer]; s != nil {
 			s.to = min(s.to, e.number)
 		}
-	case subscribed:
+	case subscribing: // it prefetches before the call returns
 		c.spans[e.consumer] = &span{e.number, len(c.events)}
+	case subscribed:
 		if _, known := c.made[source]; !known && !e.consumer.From.IsQueue() {
 			c.made[source] = e
 			c.patterns.Add(e.consumer.From.Name(), source)

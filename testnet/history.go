@@ -56,6 +56,7 @@ type Event struct {
 type action string
 
 const (
+	subscribing  action = "began to subscribe"
 	subscribed   action = "subscribed"
 	stopped      action = "stopped"
 	sending      action = "began to send"
@@ -91,8 +92,17 @@ func (h *History) add(e Event) {
 	h.events = append(h.events, e)
 }
 
-// Subscribed records that a subscribe call has returned a consumer.
-func (h *History) Subscribed(c Consumer) { h.add(Event{action: subscribed, consumer: c}) }
+// Subscribing records a subscribe call that is about to be made. Pass the result to done.
+func (h *History) Subscribing(c Consumer) (done func(error)) {
+	h.add(Event{action: subscribing, consumer: c})
+	return func(err error) {
+		if err == nil {
+			h.add(Event{action: subscribed, consumer: c})
+		} else {
+			h.Stopped(c)
+		}
+	}
+}
 
 // Stopped records that a consumer has been closed, or its process killed.
 func (h *History) Stopped(c Consumer) { h.add(Event{action: stopped, consumer: c}) }

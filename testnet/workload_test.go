@@ -178,34 +178,33 @@ func (r *run) send(ctx context.Context, p *peer.Peer, to api.Destination) {
 	}
 }
 
-func (r *run) subscribe(ctx context.Context, session *peer.Session, f feed) *peer.Consumer {
+// subscribe tries until it succeeds, or else returns nil once ctx has ended.
+func (r *run) subscribe(ctx context.Context, session *peer.Session, plan consumerPlan) (*peer.Consumer, Consumer) {
 	var options []peer.SubscribeOption
-	if f.shared {
-		options = append(options, peer.SharedDurable(f.subscription))
-	} else if f.subscription != "" {
-		options = append(options, peer.Durable(f.subscription))
+	if plan.shared {
+		options = append(options, peer.SharedDurable(plan.subscription))
+	} else if plan.subscription != "" {
+		options = append(options, peer.Durable(plan.subscription))
 	}
-	for {
-		consumer, err := session.Subscribe(ctx, f.from, options...)
+	for wait := plan.after - time.Since(r.began); pause(ctx, wait) && !r.dead.Load(); wait = time.Second {
+		c := Consumer{Name: r.newName(), From: plan.from, Subscription: plan.subscription, Mode: plan.mode}
+		r.consumers.Store(c, nil)
+		done := r.history.Subscribing(c)
+		consumer, err := session.Subscribe(ctx, plan.from, options...)
 		r.expect(err, api.ErrUnattended)
-		if err == nil && !r.dead.Load() {
-			return consumer
-		} else if !pause(ctx, time.Second) {
-			return nil
+		if r.record(done, err); err == nil {
+			return consumer, c
 		}
 	}
+	return nil, Consumer{}
 }
 
 func (r *run) consume(ctx context.Context, p *peer.Peer, plan consumerPlan) {
-	pause(ctx, plan.after-time.Since(r.began))
 	session := p.Session(plan.mode)
-	consumer := r.subscribe(ctx, session, plan.feed)
+	consumer, c := r.subscribe(ctx, session, plan)
 	if consumer == nil {
 		return
 	}
-	c := Consumer{Name: r.newName(), From: plan.from, Subscription: plan.subscription, Mode: plan.mode}
-	r.history.Subscribed(c)
-	r.consumers.Store(c, nil)
 	r.unsubscribed.Add(-1)
 
 	for d := r.newDice(); ; {
@@ -273,7 +272,8 @@ func (r *run) acknowledge(ctx context.Context, session *peer.Session, c Consumer
 }
 
 func (r *run) collectDeadLetters(ctx context.Context, p *peer.Peer, f feed) {
-	if consumer := r.subscribe(ctx, p.Session(peer.AutoAck), feed{from: f.deadLetters()}); consumer != nil {
+	consumer, err := p.Subscribe(ctx, f.deadLetters())
+	if r.expect(err); err == nil {
 		c := Consumer{Name: r.newName(), From: f.from, Subscription: f.subscription}
 		r.expect(consumer.Listen(ctx, func(m api.Message) { r.history.DeadLettered(c, m.Text()) }))
 	}
