@@ -1,36 +1,27 @@
 package main
 
 import (
-	"context"
-	"crypto/sha256"
-	_ "embed"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 )
 
 const (
-	aeronVersion = "1.47.4"
-	aeronJar     = "aeron-all-" + aeronVersion + ".jar"
-	aeronClass   = "AeronWorker"
-
+	aeronVersion      = "1.47.4"
 	aeronSocketBuffer = 4 << 20
-
-	installLimit = 5 * time.Minute
 )
 
-//go:embed AeronWorker.java
-var aeronSource []byte
+func aeronWorker() javaWorker {
+	return javaWorker{class: "AeronWorker", artifacts: []string{"io.aeron:aeron-all:" + aeronVersion}}
+}
 
 // aeronSystem is Aeron over multicast, with its Java driver inside each process.
 type aeronSystem struct{}
 
-func (aeronSystem) name() string { return "aeron" }
+func (aeronSystem) name() string   { return "aeron" }
+func (aeronSystem) install() error { return aeronWorker().install() }
 
 func (aeronSystem) setups(w workload) []setup {
 	mtus := []int{1408, 8192}
@@ -70,16 +61,11 @@ func checkSocketBuffers() error {
 }
 
 func aeronCommand(w workload, j job, mtu int, idle string) ([]string, error) {
-	home, err := aeronHome()
-	if err != nil {
-		return nil, err
-	}
-	args := []string{
-		"java", "-cp", filepath.Join(home, aeronJar) + ":" + home,
+	options := []string{
 		"--add-opens", "java.base/jdk.internal.misc=ALL-UNNAMED",
-		"-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:+DisplayVMOutputToStderr",
+		"-XX:+UseSerialGC",
 		"-Dagrona.disable.bounds.checks=true",
-		"-Daeron.dir=" + filepath.Join(j.Dir, fmt.Sprintf("%s-%d", j.Role, j.Index)),
+		"-Daeron.dir=" + j.home(),
 		"-Daeron.threading.mode=SHARED",
 		"-Daeron.shared.idle.strategy=" + idle,
 		"-Daeron.mtu.length=" + strconv.Itoa(mtu),
@@ -91,55 +77,8 @@ func aeronCommand(w workload, j job, mtu int, idle string) ([]string, error) {
 	}
 	if w.links.LossPercent > 0 {
 		// The linger applies to multicast too, despite its name.
-		args = append(args, "-Daeron.nak.multicast.max.backoff=100us", "-Daeron.retransmit.unicast.linger=1ms")
+		options = append(options, "-Daeron.nak.multicast.max.backoff=100us", "-Daeron.retransmit.unicast.linger=1ms")
 	}
 	channel := fmt.Sprintf("aeron:udp?endpoint=239.192.0.1:40456|interface=%s|fc=min,g:/%d", j.Addr, j.Consumers)
-	return append(args, aeronClass, j.Role, channel, strconv.Itoa(j.Size)), nil
-}
-
-// aeronHome holds the jar and the compiled worker. Its name changes with either.
-func aeronHome() (string, error) {
-	cache, err := os.UserCacheDir()
-	digest := sha256.Sum256(aeronSource)
-	return filepath.Join(cache, "hubless-bench", fmt.Sprintf("aeron-%s-%x", aeronVersion, digest[:6])), err
-}
-
-// install builds beside the home and then renames, so a home is always complete.
-func (aeronSystem) install() (err error) {
-	home, err := aeronHome()
-	if err != nil {
-		return err
-	}
-	if _, err := os.Stat(home); err == nil {
-		return nil
-	}
-	fmt.Fprintln(os.Stderr, "fetching Aeron", aeronVersion, "with Maven")
-	if err := os.MkdirAll(filepath.Dir(home), 0o750); err != nil {
-		return err
-	}
-	dir, err := os.MkdirTemp(filepath.Dir(home), "partial-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	if err := os.WriteFile(filepath.Join(dir, aeronClass+".java"), aeronSource, 0o600); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), installLimit)
-	defer cancel()
-	for _, args := range [][]string{
-		{
-			"mvn", "--batch-mode", "--quiet", "--strict-checksums",
-			"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy",
-			"-Dartifact=io.aeron:aeron-all:" + aeronVersion, "-DoutputDirectory=.",
-		},
-		{"javac", "-cp", aeronJar, aeronClass + ".java"},
-	} {
-		cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-		cmd.Dir = dir
-		if output, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s (this needs Maven and JDK 17 or later): %w\n%s", args[0], err, output)
-		}
-	}
-	return os.Rename(dir, home)
+	return aeronWorker().command(j, options, channel)
 }

@@ -4,6 +4,7 @@
 //
 // Every sender, consumer and server is a process on a host of its own. A run
 // counts only if every consumer got every message, once and in order.
+// A persistent message counts when its acknowledgment is confirmed.
 package main
 
 import (
@@ -27,6 +28,7 @@ type options struct {
 	window   time.Duration
 	repeats  int
 	profile  string
+	disk     string // the directory that holds every system's stored messages
 }
 
 func main() {
@@ -44,6 +46,11 @@ func execute(args []string) error {
 	if err != nil {
 		return err
 	}
+	if o.workload.stored() {
+		if o.disk, err = chooseDisk(o.disk); err != nil {
+			return err
+		}
+	}
 	// Nothing can be downloaded from inside the namespace.
 	for _, s := range o.systems {
 		if err := s.install(); err != nil {
@@ -55,15 +62,16 @@ func execute(args []string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	results, err := compare(ctx, o)
+	var r fmt.Stringer
+	if o.workload.name == backlogName {
+		r, err = compareBacklogs(ctx, o)
+	} else {
+		r, err = compare(ctx, o)
+	}
 	if err != nil {
 		return err
 	}
-	r := newReport(o.workload, results)
-	if o.json {
-		return r.writeJSON(os.Stdout)
-	}
-	return r.writeTable(os.Stdout)
+	return writeReport(os.Stdout, r, o.json)
 }
 
 func parseOptions(args []string) (options, error) {
@@ -73,7 +81,10 @@ func parseOptions(args []string) (options, error) {
 	flags.DurationVar(&o.window, "window", 4*time.Second, "how long each run is measured, after its warm-up")
 	flags.IntVar(&o.repeats, "repeats", 3, "runs of each system; the median counts")
 	flags.StringVar(&o.profile, "profile", "", "write CPU profiles of the last run's Hubless processes to `DIR`")
-	only := flags.String("only", "", "run just this `SYSTEM` (hubless, nats or aeron), which gives no ratio")
+	flags.StringVar(&o.disk, "dir", "", "store messages under `DIR`, which must be on a disk (default: the user's cache)")
+	only := flags.String("only", "", "run just these `SYSTEMS`, separated by commas: hubless, nats, aeron, artemis,\njetstream-fsync, jetstream-no-fsync, jetstream-buffered")
+	messages := flags.Uint64("messages", backlogMessages, "how many messages the larger backlog holds")
+	size := flags.Int("size", backlogSize, "the `BYTES` in each message of a backlog")
 	flags.Usage = func() {
 		fmt.Fprintln(os.Stderr, "Usage: go run . [flags] WORKLOAD\n\nWorkloads:")
 		for _, w := range workloads() {
@@ -94,6 +105,14 @@ func parseOptions(args []string) (options, error) {
 	var err error
 	if o.workload, err = findWorkload(flags.Arg(0)); err != nil {
 		return o, err
+	}
+	if o.workload.name == backlogName {
+		if *messages < backlogStep || *messages > numberMask || *size < headerSize || *size > noiseSize {
+			return o, fmt.Errorf("give --messages from %d to %d, and --size from %d to %d", backlogStep, uint64(numberMask), headerSize, noiseSize)
+		}
+		o.workload.Messages, o.workload.Size = *messages, *size
+	} else if *messages != backlogMessages || *size != backlogSize {
+		return o, fmt.Errorf("--messages and --size are for %s only: leave them out", backlogName)
 	}
 	o.systems, err = o.workload.systems(*only)
 	return o, err

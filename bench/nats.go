@@ -1,10 +1,8 @@
 package main
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -15,11 +13,7 @@ const (
 	natsName = "nats"
 
 	// Subjects are short because each message carries its own.
-	dataSubject   = "d"
-	creditSubject = "c"
-
-	// reportsPerCredit is how often a consumer reports while it takes a whole credit.
-	reportsPerCredit = 8
+	dataSubject = "d"
 )
 
 // natsSystem is core NATS with the server's defaults. NATS drops a consumer that
@@ -46,23 +40,29 @@ func (natsSystem) setups(workload) []setup {
 
 func openNATS(j job, creditBytes int) (endpoint, error) {
 	if j.Role == roleServer {
-		return startNATSServer(j)
+		return startNATSServer(j, &server.Options{})
 	}
-	conn, err := nats.Connect(fmt.Sprintf("nats://%s:%d", j.Server, nats.DefaultPort), nats.NoReconnect())
+	client, err := connectNATS(j, creditBytes)
 	if err != nil {
 		return nil, err
 	}
-	client := natsClient{conn: conn, credit: uint64(creditBytes / j.Size)}
 	if j.Role == roleSender {
-		return newNATSPublisher(client, j.Consumers)
+		gate, err := newCreditGate(client, j.Consumers)
+		return &natsPublisher{client, gate}, err
 	}
 	return newNATSSubscriber(client, j.Index)
 }
 
+func connectNATS(j job, creditBytes int) (natsClient, error) {
+	conn, err := nats.Connect(fmt.Sprintf("nats://%s:%d", j.Server, nats.DefaultPort), nats.NoReconnect())
+	return natsClient{conn: conn, credit: uint64(creditBytes / j.Size)}, err
+}
+
 type natsServer struct{ server *server.Server }
 
-func startNATSServer(j job) (endpoint, error) {
-	s, err := server.NewServer(&server.Options{Host: j.Addr.String(), NoSigs: true})
+func startNATSServer(j job, options *server.Options) (endpoint, error) {
+	options.Host, options.NoSigs = j.Addr.String(), true
+	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, err
 	}
@@ -85,51 +85,35 @@ type natsClient struct {
 
 func (c natsClient) flush() error { return c.conn.FlushTimeout(slack) }
 
+func (natsClient) repairShare() *float64 { return nil }
+
 func (c natsClient) close() error {
 	c.conn.Close()
 	return nil
 }
 
-// A natsPublisher reads reports of one byte of consumer index and eight of count.
 type natsPublisher struct {
 	natsClient
-	reports     *nats.Subscription
-	received    []uint64 // by each consumer, as last reported
-	sent, limit uint64
-}
-
-func newNATSPublisher(client natsClient, consumers int) (endpoint, error) {
-	reports, err := client.conn.SubscribeSync(creditSubject)
-	return &natsPublisher{natsClient: client, reports: reports, received: make([]uint64, consumers), limit: client.credit}, err
+	gate creditGate
 }
 
 func (p *natsPublisher) publish(payload []byte) error {
-	for p.sent >= p.limit {
-		report, err := p.reports.NextMsg(slack)
-		if err != nil {
-			return fmt.Errorf("wait for credit: %w", err)
-		}
-		p.received[report.Data[0]] = binary.LittleEndian.Uint64(report.Data[1:])
-		p.limit = slices.Min(p.received) + p.credit
+	if err := p.gate.pass(); err != nil {
+		return err
 	}
-	p.sent++
 	return p.conn.Publish(dataSubject, payload)
 }
 
-func (p *natsPublisher) repairShare() *float64 { return nil }
-
 type natsSubscriber struct {
-	natsClient
-	index       byte
-	handle      func([]byte)
-	listening   chan struct{} // closed once handle is set
-	failure     chan error
-	count, next uint64 // messages so far, and at the next report
+	creditReporter
+	handle    func([]byte)
+	listening chan struct{} // closed once handle is set
+	failure   chan error
 }
 
 // newNATSSubscriber subscribes with a callback, the client's fastest way to receive.
 func newNATSSubscriber(client natsClient, index int) (endpoint, error) {
-	s := &natsSubscriber{natsClient: client, index: byte(index), listening: make(chan struct{}), failure: make(chan error, 1)}
+	s := &natsSubscriber{creditReporter: creditReporter{natsClient: client, index: byte(index)}, listening: make(chan struct{}), failure: make(chan error, 1)}
 	client.conn.SetClosedHandler(func(conn *nats.Conn) { s.failure <- conn.LastError() })
 	subscription, err := client.conn.Subscribe(dataSubject, s.receive)
 	if err != nil {
@@ -145,11 +129,7 @@ func (s *natsSubscriber) receive(m *nats.Msg) {
 	}
 	s.handle(m.Data)
 	s.count++
-	if s.count >= s.next {
-		s.next += s.credit / reportsPerCredit
-		// This fails only with the connection, which listen reports.
-		_ = s.conn.Publish(creditSubject, binary.LittleEndian.AppendUint64([]byte{s.index}, s.count))
-	}
+	s.report()
 }
 
 func (s *natsSubscriber) listen(handle func([]byte)) error {

@@ -7,14 +7,18 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"sync/atomic"
 )
 
 // A process is the harness's end of the protocol described at [status].
 type process struct {
 	name     string
+	child    *os.Process
+	killed   atomic.Bool
 	input    io.WriteCloser
 	statuses chan status
 	ended    chan struct{}
+	ready    status // its first
 }
 
 // startProcess starts cmd, and calls abort if it ever fails.
@@ -32,13 +36,13 @@ func startProcess(name string, cmd *exec.Cmd, abort context.CancelCauseFunc) (*p
 		return nil, fmt.Errorf("start %s: %w", name, err)
 	}
 	// One status at most is outstanding, so the reader never blocks on the channel.
-	p := &process{name, input, make(chan status, 1), make(chan struct{})}
+	p := &process{name: name, child: cmd.Process, input: input, statuses: make(chan status, 1), ended: make(chan struct{})}
 	go func() {
 		defer close(p.ended)
 		if err := p.forward(output); err != nil {
 			abort(fmt.Errorf("%s: %w", name, err))
 		}
-		if err := cmd.Wait(); err != nil {
+		if err := cmd.Wait(); err != nil && !p.killed.Load() {
 			abort(fmt.Errorf("%s: %w", name, err))
 		}
 	}()
@@ -54,6 +58,16 @@ func (p *process) forward(output io.Reader) error {
 		}
 		p.statuses <- s
 	}
+	return nil
+}
+
+// kill ends the process with SIGKILL, which does not count as its failure.
+func (p *process) kill() error {
+	p.killed.Store(true)
+	if err := p.child.Kill(); err != nil {
+		return err
+	}
+	<-p.ended
 	return nil
 }
 
@@ -80,11 +94,12 @@ func (g group) read(ctx context.Context) ([]status, error) {
 	return statuses, nil
 }
 
-// dismiss tells the processes to exit.
+// dismiss tells the processes to exit, and waits until they have.
 func (g group) dismiss() {
 	for _, p := range g {
 		_ = p.input.Close() // closed already if p has ended
 	}
+	g.wait()
 }
 
 func (g group) wait() {

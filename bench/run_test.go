@@ -31,21 +31,43 @@ func TestRateIsTheSlowestConsumers(t *testing.T) {
 }
 
 // shortRun skips the test where there can be no LAN.
-func shortRun(t *testing.T, window time.Duration) options {
+func shortRun(t *testing.T, l load, window time.Duration) options {
 	lantest.New(t, lan.Options{Hosts: 1})
-	return options{workload: workload{size: 128, consumers: 2}, window: window}
+	return options{workload: workload{load: l}, window: window, disk: t.TempDir()}
 }
 
 func TestGoSystemsDeliverEverything(t *testing.T) {
-	for _, s := range []system{hublessSystem{}, natsSystem{}} {
-		t.Run(s.name(), func(t *testing.T) {
-			o := shortRun(t, time.Second)
-			setup := s.setups(o.workload)[0]
-			setup.warmUp = 0
-			if _, err := measure(t.Context(), o, setup); err != nil {
-				t.Error(err)
-			}
-		})
+	tests := map[string]struct {
+		load  load
+		rival system
+	}{
+		"transient":    {load{Delivery: transient, Size: 128, Senders: 1, Consumers: 2}, natsSystem{}},
+		"waiting":      {load{Delivery: queued, Size: 1024, Senders: 4, Consumers: 1}, jetStreamSynced},
+		"asynchronous": {load{Delivery: durable, Size: 1024, Senders: 1, Consumers: 2, Window: 64}, jetStreamUnsynced},
+	}
+	for name, test := range tests {
+		for _, s := range []system{hublessSystem{}, test.rival} {
+			t.Run(name+"/"+s.name(), func(t *testing.T) {
+				o := shortRun(t, test.load, time.Second)
+				setups := s.setups(o.workload)
+				setup := setups[len(setups)-1]
+				setup.warmUp = 0
+				if _, err := measure(t.Context(), o, setup, 1); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+	}
+}
+
+func TestBacklogSurvivesAKillAndAClose(t *testing.T) {
+	o := shortRun(t, load{Delivery: queued, Size: 128, Senders: 1, Consumers: 1, Window: 64, Messages: 5000}, 0)
+	b, err := measureBacklog(t.Context(), o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if min(b.StoreRate, b.DrainRate, b.ReopenKilled, b.ReopenClosed) <= 0 || min(b.SenderPeakRSS, b.HolderPeakRSS, b.ConsumerPeakRSS) <= 0 {
+		t.Errorf("a figure is missing from %+v", b)
 	}
 }
 
@@ -60,9 +82,9 @@ func TestFaultySystemGetsNoRate(t *testing.T) {
 	}
 	for _, test := range tests {
 		scripts := map[string]string{roleSender: test.sender, roleConsumer: test.consumer}
-		_, err := measure(t.Context(), shortRun(t, 0), setup{
+		_, err := measure(t.Context(), shortRun(t, load{Delivery: transient, Consumers: 2}, 0), setup{
 			command: func(j job) ([]string, error) { return []string{"sh", "-c", scripts[j.Role]}, nil },
-		})
+		}, 1)
 		if err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, want %q", err, test.want)
 		}

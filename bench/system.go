@@ -1,7 +1,9 @@
 package main
 
 import (
+	"fmt"
 	"net/netip"
+	"path/filepath"
 	"time"
 )
 
@@ -19,7 +21,9 @@ type system interface {
 type setup struct {
 	settings string // for people
 	warmUp   time.Duration
-	server   bool // whether it needs one
+	// startOnce is set, in all of a system's setups, if the warm-up is too long to repeat.
+	startOnce bool
+	server    bool // whether it needs one
 	// prepare, unless nil, writes the files that a run's processes share.
 	prepare func(dir string) error
 	// command returns the program and arguments that do a job.
@@ -35,21 +39,27 @@ const (
 
 // A job is one process's part in a run.
 type job struct {
-	Role      string
-	Index     int // among those with its role, from 0
-	Size      int
-	Consumers int
-	Addr      netip.Addr // of its host
-	Server    netip.Addr // of the server's host
-	Dir       string     // in memory, shared, and removed after the run
-	Profiles  string     // the directory for CPU profiles, or empty
+	load
+	Role     string
+	Index    int        // among those with its role, from 0
+	Addr     netip.Addr // of its host
+	Server   netip.Addr // of the server's host
+	Dir      string     // shared, and removed after the run; on disk for stored messages, else in memory
+	Profiles string     // the directory for CPU profiles, or empty
 }
+
+func (j job) name() string { return fmt.Sprintf("%s-%d", j.Role, j.Index) }
+
+// home is where the process may make a directory of its own.
+func (j job) home() string { return filepath.Join(j.Dir, j.name()) }
 
 // A status is a line of JSON that a process writes to standard output:
 //
 //   - once when it is ready. A consumer has subscribed by then, and a sender
 //     starts sending.
-//   - in answer to each line "sample" on standard input.
+//   - in answer to each line "sample" on standard input. A consumer of stored
+//     messages answers when its next acknowledgment is confirmed, so that no
+//     batch is counted in part.
 //   - in answer to "finish". A sender first sends the end mark, and a consumer
 //     first receives it, so Count is then the total.
 //
@@ -60,6 +70,10 @@ type status struct {
 	Nanos int64  `json:"nanos"` // on the process's own monotonic clock
 	// RepairShare is the share of a sender's datagrams that were repairs, where known.
 	RepairShare *float64 `json:"repair_share,omitempty"`
+	// Note is any setting that a server chose for itself, for people.
+	Note string `json:"note,omitempty"`
+	// PeakRSS is a Go process's most resident memory, in bytes, in answer to "finish".
+	PeakRSS int64 `json:"peak_rss,omitempty"`
 }
 
 // The lines that a process reads.

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,13 +19,14 @@ import (
 const workerArgument = "worker"
 
 // An endpoint is a Go system's side of one job. It is ready once it is open.
-// Those of senders and consumers are publishers and subscribers as well.
+// Those of senders and consumers are publishers, and subscribers or acknowledgers, as well.
 type endpoint interface {
 	close() error
 }
 
 type publisher interface {
-	// publish does not keep the payload.
+	endpoint
+	// publish does not keep the payload. Each of the load's senders calls it.
 	publish(payload []byte) error
 	// flush returns once everything published is on its way for good.
 	flush() error
@@ -42,6 +45,7 @@ type workerSpec struct {
 	job
 	System      string
 	CreditBytes int // NATS only
+	JetStream   *jetStreamSettings
 }
 
 func (s workerSpec) command() ([]string, error) {
@@ -58,6 +62,9 @@ func (s workerSpec) open() (endpoint, error) {
 	case hublessName:
 		return openHubless(s.job)
 	case natsName:
+		if s.JetStream != nil {
+			return openJetStream(s.job, s.CreditBytes, *s.JetStream)
+		}
 		return openNATS(s.job, s.CreditBytes)
 	}
 	return nil, errors.New("unknown system")
@@ -81,10 +88,12 @@ func runWorker(args []string) error {
 
 // A worker is a Go process's end of the protocol described at [status].
 type worker struct {
-	checker  checker
-	stop     atomic.Bool
-	finished chan status // the total, without the time
-	fail     context.CancelCauseFunc
+	load
+	checker   *checker
+	stop      atomic.Bool
+	confirmed chan uint64 // the count after an acknowledgment, if a sample waits for it
+	finished  chan status // the total, without the time
+	fail      context.CancelCauseFunc
 }
 
 func work(spec workerSpec) error {
@@ -94,12 +103,16 @@ func work(spec workerSpec) error {
 	}
 	ctx, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
-	w := &worker{checker: checker{size: spec.Size}, finished: make(chan status, 1), fail: fail}
-	switch spec.Role {
-	case roleSender:
-		go w.send(e.(publisher), spec.Size)
-	case roleConsumer:
+	w := &worker{load: spec.load, checker: newChecker(spec.load), confirmed: make(chan uint64), finished: make(chan status, 1), fail: fail}
+	switch {
+	case spec.Role == roleSender:
+		go w.send(e.(publisher))
+	case spec.Role == roleConsumer && spec.stored():
+		go w.consumeStored(e.(acknowledger))
+	case spec.Role == roleConsumer:
 		go w.consume(e.(subscriber))
+	default:
+		close(w.finished) // a server has nothing to finish
 	}
 	go func() { fail(w.answer()) }()
 	<-ctx.Done()
@@ -109,16 +122,42 @@ func work(spec workerSpec) error {
 	return e.close()
 }
 
-func (w *worker) send(p publisher, size int) {
-	count, err := sendSequence(size, &w.stop, p.publish)
-	if err == nil {
-		err = p.flush()
+func (w *worker) send(p publisher) {
+	var senders sync.WaitGroup
+	var total atomic.Uint64
+	for sender := range w.Senders {
+		senders.Go(func() {
+			count, err := sendSequence(w.load, sender, &w.stop, p.publish)
+			if err != nil {
+				w.fail(err)
+			}
+			total.Add(count)
+		})
 	}
-	if err != nil {
+	senders.Wait()
+	if err := p.flush(); err != nil {
 		w.fail(err)
 		return
 	}
-	w.finished <- status{Count: count, RepairShare: p.repairShare()}
+	w.finished <- status{Count: total.Load(), RepairShare: p.repairShare()}
+}
+
+func (w *worker) consumeStored(a acknowledger) {
+	for {
+		last, err := consumeBatch(a, w.checker)
+		if err != nil {
+			w.fail(err)
+			return
+		}
+		if last {
+			w.finished <- status{Count: w.checker.count}
+			return
+		}
+		select {
+		case w.confirmed <- w.checker.count:
+		default:
+		}
+	}
 }
 
 func (w *worker) consume(s subscriber) {
@@ -147,10 +186,32 @@ func (w *worker) answer() error {
 		if !questions.Scan() {
 			return errDismissed
 		}
-		s = status{Count: w.checker.progress.Load()}
-		if questions.Text() == askFinish {
-			w.stop.Store(true)
+		switch {
+		case questions.Text() == askFinish:
+			w.stop.Store(w.Messages == 0)
 			s = <-w.finished
+			var err error
+			if s.PeakRSS, err = peakRSS(); err != nil {
+				return err
+			}
+		case w.stored():
+			s = status{Count: <-w.confirmed}
+		default:
+			s = status{Count: w.checker.progress.Load()}
 		}
 	}
+}
+
+// peakRSS does not use getrusage, whose figure may be that of the parent before exec.
+func peakRSS() (int64, error) {
+	text, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		return 0, err
+	}
+	_, value, _ := strings.Cut(string(text), "VmHWM:")
+	var kibibytes int64
+	if _, err := fmt.Sscan(value, &kibibytes); err != nil {
+		return 0, fmt.Errorf("read the peak of resident memory: %w", err)
+	}
+	return kibibytes << 10, nil
 }
