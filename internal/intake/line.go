@@ -148,7 +148,7 @@ func (l *line) handle(f *wire.LeaseFrame) {
 	case f.Op == wire.OpRecall:
 		s.reset()
 		s.consumer.signal()
-	case f.Op == wire.OpHurry:
+	case f.Op == wire.OpHurry && s.consumer.returned.source == s:
 		s.consumer.ackReturned()
 	}
 }
