@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/hubless/api"
+	"example.com/hubless/peer"
 	"example.com/hubless/testnet"
 )
 
@@ -22,5 +23,21 @@ func TestFlushOfOneHolderAcknowledgesNothingOfAnother(t *testing.T) {
 		if stored.waiting() != 1 {
 			w.Error("a message was acknowledged while the application had it in hand")
 		}
+	})
+}
+
+func TestMessageReceivedWhileItsConsumerClosesIsSettled(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender, far := w.stored("sender"), w.node("far", testnet.Link{Delay: 50 * time.Millisecond})
+		sender.sendAll(orders, "1")
+		s, first := sender.session(peer.ClientAck, orders)
+		w.expect(first, "1")
+		w.must(s.Close())
+
+		c := far.subscribe(orders)
+		time.Sleep(time.Second)
+		time.AfterFunc(10*time.Millisecond, func() { _ = c.Close() }) // while the holder counts the attempt
+		w.expectAgain(c, "1", 2)
+		w.await(5*time.Second, "the acknowledgment", func() bool { return sender.waiting() == 0 })
 	})
 }

@@ -101,6 +101,9 @@ func (c *Consumer) Next(ctx context.Context, patience time.Duration, m *api.Mess
 		c.mu.Lock()
 		c.ackReturned() // another receiver's
 		c.returned = lease
+		if c.closed {
+			c.ackReturned() // no later call would
+		}
 		c.mu.Unlock()
 	}
 	return err
