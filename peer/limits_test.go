@@ -41,3 +41,23 @@ func TestMessageReceivedWhileItsConsumerClosesIsSettled(t *testing.T) {
 		w.await(5*time.Second, "the acknowledgment", func() bool { return sender.waiting() == 0 })
 	})
 }
+
+func TestLargeMessagesAreRedeliveredOverASlowLink(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender := w.stored("sender")
+		sender.stream(orders, 0, 3, 3<<20)
+		s, first := sender.session(peer.ClientAck, orders)
+		for range 3 {
+			w.receive(first)
+		}
+		w.must(s.Close())
+
+		c := w.node("far", testnet.Link{Bandwidth: 10e6}).subscribe(orders)
+		for i := range 3 {
+			m, err := c.ReceiveWithin(20 * time.Second)
+			if w.must(err); int(m.Body[0]) != i || m.DeliveryCount != 2 {
+				w.Fatalf("received %d with count %d, want %d with count 2", m.Body[0], m.DeliveryCount, i)
+			}
+		}
+	})
+}

@@ -262,10 +262,11 @@ func (c *Consumer) take(s *source, m *api.Message) (Lease, error) {
 		// The attempt is counted first, in case the message brings this process down.
 		next.DeliveryCount = max(next.DeliveryCount, 2)
 		begun := s.line.ask(&wire.LeaseFrame{Op: wire.OpBegin, Attachment: s.id, Refs: []wire.Ref{d.ref}})
-		c.mu.Unlock()
-		err := begun.wait(c.Life)
-		c.mu.Lock()
-		if err != nil || !s.line.valid(time.Now()) {
+		err := c.await(c.Life, begun)
+		for err == nil && !s.line.valid(time.Now()) { // the answer came behind a large message
+			err = c.await(c.Life, s.line.ping(time.Now()))
+		}
+		if err != nil {
 			delete(s.held, d.ref)
 			s.reset()
 			return Lease{}, errSkipped
@@ -273,6 +274,13 @@ func (c *Consumer) take(s *source, m *api.Message) (Lease, error) {
 	}
 	*m = next
 	return lease, nil
+}
+
+// await waits for an answer, and releases mu meanwhile.
+func (c *Consumer) await(ctx context.Context, a *answer) error {
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	return a.wait(ctx)
 }
 
 // Taken counts what has been received, to show whether a consumer makes progress.

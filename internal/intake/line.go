@@ -153,11 +153,13 @@ func (l *line) handle(f *wire.LeaseFrame) {
 	}
 }
 
-func (l *line) ping(now time.Time) {
+// ping returns nil on the local line, which is always valid.
+func (l *line) ping(now time.Time) *answer {
 	if l.pingedAt = now; l.local() {
-		return
+		return nil
 	}
-	l.ask(&wire.LeaseFrame{Op: wire.OpPing}).then = func() {
+	pong := l.ask(&wire.LeaseFrame{Op: wire.OpPing})
+	pong.then = func() {
 		l.validUntil = now.Add(wire.LeaseTerm)
 		for _, s := range l.sources {
 			if s.buffered > 0 {
@@ -165,6 +167,7 @@ func (l *line) ping(now time.Time) {
 			}
 		}
 	}
+	return pong
 }
 
 func (l *line) valid(now time.Time) bool { return l.local() || now.Before(l.validUntil) }
