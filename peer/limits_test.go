@@ -2,6 +2,7 @@ package peer_test
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -59,5 +60,20 @@ func TestLargeMessagesAreRedeliveredOverASlowLink(t *testing.T) {
 				w.Fatalf("received %d with count %d, want %d with count 2", m.Body[0], m.DeliveryCount, i)
 			}
 		}
+	})
+}
+
+func TestConsumersOfLargeMessagesShareASlowLink(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender, far := w.stored("sender"), w.node("far", testnet.Link{Bandwidth: 10e6})
+		var tallies []*tally
+		for i := range 3 {
+			sender.stream(api.Queue(fmt.Sprint(i)), 0, 2, 3<<20)
+		}
+		for i := range 3 {
+			tallies = append(tallies, w.follow(far.subscribe(api.Queue(fmt.Sprint(i))), 0))
+		}
+		time.Sleep(20 * time.Second) // the link needs 15
+		w.complete(0, 2, tallies...)
 	})
 }

@@ -142,7 +142,8 @@ func (s *source) tick(now time.Time) {
 	s.recent /= 2
 	s.confirm()
 	for _, level := range s.levels {
-		if len(level) > 0 && now.Sub(level[0].arrivedAt) > staleAfter {
+		// While pings are held up behind other messages, the application cannot take these.
+		if len(level) > 0 && now.Sub(level[0].arrivedAt) > staleAfter && s.line.valid(now) {
 			s.reset()
 			s.consumer.signal()
 		}
