@@ -77,3 +77,20 @@ func TestConsumersOfLargeMessagesShareASlowLink(t *testing.T) {
 		w.complete(0, 2, tallies...)
 	})
 }
+
+func TestReceiveHeedsItsContextWhileAHolderIsSilent(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender := w.stored("sender")
+		c := w.node("consumer", testnet.Link{}).subscribe(orders)
+		sender.sendAll(orders, "1")
+		w.expect(c, "1")
+		sender.host.Unplug()
+		ctx, cancel := context.WithTimeout(w.Context(), 100*time.Millisecond)
+		defer cancel()
+		began := time.Now()
+		_, err := c.Receive(ctx)
+		if w.wantError(err, context.DeadlineExceeded); time.Since(began) > 100*time.Millisecond {
+			w.Errorf("returned after %v", time.Since(began))
+		}
+	})
+}

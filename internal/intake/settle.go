@@ -71,7 +71,8 @@ func (s *source) leaveIfDone() {
 
 // automatic is the state of acknowledgments that the application does not see.
 type automatic struct {
-	returned Lease // by Next, and to be acknowledged at its next call
+	returned Lease   // by Next, and to be acknowledged at its next call
+	noting   *answer // to the last strict acknowledgment, in case its wait was cut short
 
 	// unconfirmed is the messages that were acknowledged and may not be stored so.
 	// If one comes again, the application is spared it.
@@ -91,10 +92,16 @@ func (c *Consumer) doubted(id api.ID) bool {
 // returned, so a crash of either process brings back at most one.
 func (c *Consumer) Next(ctx context.Context, patience time.Duration, m *api.Message, strict bool) error {
 	c.mu.Lock()
-	previous := c.returned
-	c.returned = Lease{}
+	if noted := c.ackQuietly(c.returned, strict); noted != nil {
+		c.noting = noted
+	}
+	if c.returned = (Lease{}); c.noting != nil {
+		_ = c.await(ctx, c.noting) // if it fails, the message is among the unconfirmed
+	}
 	c.mu.Unlock()
-	c.Done(previous, strict)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 
 	lease, err := c.Receive(ctx, patience, m)
 	if err == nil {
