@@ -14,11 +14,19 @@ func (s *Store) Space() int64 { return cmp.Or(s.config.Quota, s.space) }
 // Room returns nil if items of that many bytes may be appended. Otherwise its
 // error matches [api.ErrQuota], [api.ErrDiskFull], [api.ErrStoreFailed] or
 // [api.ErrClosed]. The first two pass when blocks are deleted.
-func (s *Store) Room(bytes int) error {
+func (s *Store) Room(bytes int) error { return s.room(bytes, int64(bytes)) }
+
+// RoomForBatch is Room for messages that another peer sends together. They may
+// pass the quota of a store that is at most half full, or they might never fit.
+func (s *Store) RoomForBatch(bytes int) error {
+	return s.room(bytes, min(int64(bytes), s.config.Quota/2))
+}
+
+func (s *Store) room(bytes int, ofQuota int64) error {
 	if err := s.usable(); err != nil {
 		return err
 	}
-	if quota := s.config.Quota; quota > 0 && int64(bytes) > quota-s.state.Bytes {
+	if quota := s.config.Quota; quota > 0 && ofQuota > quota-s.state.Bytes {
 		return fmt.Errorf("%w: the store holds %d of its %d bytes, and %d more do not fit: consume messages or raise the quota",
 			api.ErrQuota, s.state.Bytes, quota, bytes)
 	}

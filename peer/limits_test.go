@@ -94,3 +94,24 @@ func TestReceiveHeedsItsContextWhileAHolderIsSilent(t *testing.T) {
 		}
 	})
 }
+
+func TestSmallStoreTakesWhatFits(t *testing.T) {
+	simulate(t, func(w *world) {
+		small := peer.Config{Dir: "/store", Quota: 1 << 20}
+		sender, subscriber := w.stored("sender"), w.open(w.AddHost("subscriber", testnet.Link{}), small)
+		subscriber.subscribe(prices, peer.Durable("d"))
+		w.must(subscriber.Close())
+		sender.stream(prices, 0, 30, 100<<10)
+		w.complete(time.Minute, 30, w.follow(subscriber.reopen().subscribe(prices, peer.Durable("d")), 0))
+	})
+}
+
+func TestSmallHomeTakesABacklog(t *testing.T) {
+	simulate(t, func(w *world) {
+		small := peer.Config{Dir: "/store", Quota: 1 << 20}
+		sender, home := w.stored("sender"), w.open(w.AddHost("home", testnet.Link{}), small)
+		sender.stream(orders, 0, 30, 100<<10)
+		w.must(sender.Declare(w.Context(), peer.Declaration{Destination: orders, Home: "home"}))
+		w.complete(time.Minute, 30, w.follow(home.subscribe(orders), 0))
+	})
+}

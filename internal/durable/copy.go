@@ -147,7 +147,7 @@ func (t *Topics) ServeCopy(conn *link.Conn) (reusable bool) {
 	var reply copyReply
 	t.Store.Lock()
 	ok := t.started
-	if err := t.Store.Room(shipmentSize); err != nil {
+	if err := t.Store.RoomForBatch(roomFor(items)); err != nil {
 		reply.Refusal = err.Error()
 	} else if reply.Stale = request.Digest != t.Catalog.DigestOfAll(); ok && !reply.Stale {
 		ok = t.takeCopy(&request, items, &reply)

@@ -40,6 +40,14 @@ const (
 
 func (s *shipment) full() bool { return len(s.items) >= shipmentSize || len(s.Parts) >= shipmentParts }
 
+// roomFor is how much room a shipment's items need. One large message may pass shipmentSize.
+func roomFor(items []wire.Item) (size int) {
+	for _, item := range items {
+		size += len(item)
+	}
+	return max(size, shipmentSize)
+}
+
 // load adds what a block has on disk after a position. With an owner, that is only
 // what the owner's subscriptions take.
 func (s *shipment) load(b *block, after uint64, owner wire.ID) {

@@ -187,7 +187,7 @@ func (t *Topics) exchange(s *source) (pause time.Duration) {
 	if changes != t.changes {
 		return 0
 	}
-	if len(items) > 0 && t.Store.Room(shipmentSize) != nil {
+	if len(items) > 0 && t.Store.RoomForBatch(roomFor(items)) != nil {
 		return 10 * retryEvery
 	}
 	t.takeFetched(s, reply, items)

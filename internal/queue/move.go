@@ -272,7 +272,7 @@ func (h *Holder) receive(key string, m *move, items []wire.Item) error {
 	if q.count > 0 && q.bytes+int64(size) > q.policy.Quota {
 		return q.quotaError()
 	}
-	if err := h.Store.Room(size); err != nil {
+	if err := h.Store.RoomForBatch(size); err != nil {
 		return err
 	}
 	k.At = h.Store.Now()
