@@ -115,3 +115,26 @@ func TestSmallHomeTakesABacklog(t *testing.T) {
 		w.complete(time.Minute, 30, w.follow(home.subscribe(orders), 0))
 	})
 }
+
+func TestCatchUpOfManySubscriptionsKeepsToTheQuota(t *testing.T) {
+	simulate(t, func(w *world) {
+		const quota = 4 << 20
+		sender, subscriber := w.stored("sender"), w.open(w.AddHost("subscriber", testnet.Link{}), peer.Config{Dir: "/store", Quota: quota})
+		for i := range 20 {
+			subscriber.subscribe(prices, peer.Durable(fmt.Sprint(i)))
+		}
+		w.must(subscriber.Close())
+		sender.stream(prices, 0, 100, 4<<10)
+
+		subscriber = subscriber.reopen()
+		time.Sleep(time.Second)
+		if held := subscriber.waiting() * 4 << 10; held > quota {
+			w.Fatalf("it holds %d bytes", held)
+		}
+		var tallies []*tally
+		for i := range 20 {
+			tallies = append(tallies, w.follow(subscriber.subscribe(prices, peer.Durable(fmt.Sprint(i))), 0))
+		}
+		w.complete(time.Minute, 100, tallies...)
+	})
+}

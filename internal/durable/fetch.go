@@ -30,6 +30,8 @@ type shipment struct {
 	Parts []part        `json:"parts,omitempty"`
 	Gaps  []uint64      `json:"gaps,omitempty"` // subscriptions that were learnt of too late
 	items []byte
+	// weight is what the items take once stored: a subscriber keeps one for each subscription.
+	weight int
 }
 
 // One shipment at a time, of about shipmentSize, paces a catch-up.
@@ -38,7 +40,7 @@ const (
 	shipmentParts = 1024
 )
 
-func (s *shipment) full() bool { return len(s.items) >= shipmentSize || len(s.Parts) >= shipmentParts }
+func (s *shipment) full() bool { return s.weight >= shipmentSize || len(s.Parts) >= shipmentParts }
 
 // roomFor is how much room a shipment's items need. One large message may pass shipmentSize.
 func roomFor(items []wire.Item) (size int) {
@@ -49,7 +51,7 @@ func roomFor(items []wire.Item) (size int) {
 }
 
 // load adds what a block has on disk after a position. With an owner, that is only
-// what the owner's subscriptions take.
+// what the owner's subscriptions take. It stops when the shipment is full.
 func (s *shipment) load(b *block, after uint64, owner wire.ID) {
 	l, all := b.log, owner == wire.ID{}
 	p := part{Log: l.id, Born: l.born, From: map[uint64]uint64{}}
@@ -70,11 +72,21 @@ func (s *shipment) load(b *block, after uint64, owner wire.ID) {
 		count = b.Len() // a rewritten block's items are on disk in the old one
 	}
 	for item := range b.items(count) {
-		if p.Through = position(item); p.Through > after && (all || l.owedTo(&p, item)) {
-			s.items, p.Count = append(s.items, item...), p.Count+1
+		if p.Through = position(item); p.Through <= after {
+			continue
+		}
+		copies := 1
+		if !all {
+			copies = l.countTakers(&p, item)
+		}
+		if copies > 0 {
+			s.items, s.weight, p.Count = append(s.items, item...), s.weight+copies*len(item), p.Count+1
+		}
+		if s.full() {
+			break
 		}
 	}
-	if b.thinned && l.Store.Err() == nil {
+	if b.thinned && !s.full() && l.Store.Err() == nil {
 		p.Through = b.last
 	}
 	if p.Through > after {
@@ -82,11 +94,11 @@ func (s *shipment) load(b *block, after uint64, owner wire.ID) {
 	}
 }
 
-func (t *Topics) owedTo(p *part, item wire.Item) (owed bool) {
+func (t *Topics) countTakers(p *part, item wire.Item) (count int) {
 	for range t.takers(p, item) {
-		owed = true
+		count++
 	}
-	return owed
+	return count
 }
 
 // each passes on each part with its items, which it moves to this store's clock.
@@ -204,10 +216,9 @@ func (t *Topics) collect(owner wire.ID, reply *fetched) {
 			if len(b.debts) == 0 {
 				continue
 			}
-			if reply.full() {
+			if reply.load(b, 0, owner); reply.full() {
 				return
 			}
-			reply.load(b, 0, owner)
 		}
 	}
 	reply.End = len(reply.Elsewhere) == 0
