@@ -138,3 +138,13 @@ func TestCatchUpOfManySubscriptionsKeepsToTheQuota(t *testing.T) {
 		w.complete(time.Minute, 100, tallies...)
 	})
 }
+
+func TestSharedNameTakesNothingOfAnEarlierTopic(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender, consumer := w.stored("sender"), w.node("consumer", testnet.Link{})
+		c := consumer.subscribe(prices, peer.Shared("s"))
+		sender.sendAll(prices, "1")
+		w.must(c.Close())
+		w.expectNothing(consumer.subscribe(api.Topic("news"), peer.Shared("s")))
+	})
+}

@@ -152,7 +152,7 @@ func (p *Peer) openLeased(ctx context.Context, from api.Destination, s *subscrib
 		if s.durable {
 			options.Queue, err = p.makeDurable(ctx, s)
 		} else {
-			options.Queue, options.Role = catalog.FeedQueue(s.names[0]), wire.Role{Feed: s.Topic, Selector: s.Selector}
+			options.Queue, options.Role = catalog.FeedQueue(s.names[0], s.Terms), wire.Role{Feed: s.Topic, Selector: s.Selector}
 			err = p.checkFeed(options.Queue, s)
 		}
 		if err != nil {
@@ -187,7 +187,7 @@ func (p *Peer) makeDurable(ctx context.Context, s *subscribeSettings) (queue str
 
 func (p *Peer) checkFeed(queue string, s *subscribeSettings) error {
 	for _, feed := range p.env.Directory.Feeds() {
-		if feed.Consumes == queue && (feed.Feed != s.Topic || feed.Selector != s.Selector) {
+		if feed.Consumes != queue && catalog.FeedName(feed.Consumes) == s.names[0] {
 			return fmt.Errorf("%w: %q has a consumer on %s with the selector %q: give the same, or another name",
 				api.ErrInUse, s.names[0], feed.Feed, feed.Selector)
 		}

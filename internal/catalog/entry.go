@@ -63,12 +63,21 @@ func SharedKey(name string) string { return "shared/" + name }
 func policyKey(d api.Destination) string { return "declared/" + d.String() }
 
 // A queue's name at its holder says what it is: "queue:" and a name, or "feed:"
-// and the name of a shared subscription that is not durable, or the version and
-// key of a durable one.
+// and a digest and the name of a shared subscription that is not durable, or the
+// version and key of a durable one.
 const feedPrefix = "feed:"
 
-// FeedQueue names the queue of a shared subscription that is not durable.
-func FeedQueue(name string) string { return feedPrefix + name }
+// FeedQueue names the queue of a shared subscription that is not durable. The
+// terms are part of that, since a queue outlasts its last consumer for a while.
+func FeedQueue(name string, terms Terms) string {
+	return fmt.Sprintf("%s%x:%s", feedPrefix, hash([]byte(terms.Topic+"\x00"+terms.Selector)), name)
+}
+
+// FeedName returns the name that FeedQueue was given.
+func FeedName(queue string) string {
+	_, name, _ := strings.Cut(strings.TrimPrefix(queue, feedPrefix), ":")
+	return name
+}
 
 // IsFeed reports whether FeedQueue gave a name.
 func IsFeed(queue string) bool { return strings.HasPrefix(queue, feedPrefix) }

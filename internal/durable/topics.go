@@ -18,7 +18,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -227,9 +226,7 @@ func (t *Topics) nextID(stream wire.Stream) api.ID {
 func (t *Topics) match(m *api.Message) {
 	t.matched = t.matched[:0]
 	for _, s := range t.Catalog.Matching(m.Destination.Name()) {
-		// Consumers that could not reach each other may have given one name two feeds.
-		twice := s.Key == "" && slices.ContainsFunc(t.matched, func(other *catalog.Subscription) bool { return other.Queue == s.Queue })
-		if (!s.NoLocal || s.Owner != t.Self.ID) && !twice && s.Filter.Matches(m) {
+		if (!s.NoLocal || s.Owner != t.Self.ID) && s.Filter.Matches(m) {
 			t.matched = append(t.matched, s)
 		}
 	}

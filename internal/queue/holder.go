@@ -252,7 +252,7 @@ func (h *Holder) Holdings() (holdings []Holding) {
 			if s, _ := h.catalog.Of(q.name); s != nil {
 				holding.Subscription, holding.Subscriber = s.Name, s.OwnerName
 			} else if catalog.IsFeed(q.name) {
-				holding.Subscription = q.name
+				holding.Subscription = catalog.FeedName(q.name)
 			}
 			holdings = append(holdings, holding)
 		}

@@ -62,6 +62,8 @@ func (q *queue) readPolicy() {
 func (q *queue) label() string {
 	if s, _ := q.catalog.Of(q.name); s != nil {
 		return fmt.Sprintf("the subscription %q", s.Name)
+	} else if catalog.IsFeed(q.name) {
+		return fmt.Sprintf("the subscription %q", catalog.FeedName(q.name))
 	}
 	return fmt.Sprintf("%q", q.name)
 }
