@@ -3,6 +3,11 @@ package peer_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -146,5 +151,41 @@ func TestSharedNameTakesNothingOfAnEarlierTopic(t *testing.T) {
 		sender.sendAll(prices, "1")
 		w.must(c.Close())
 		w.expectNothing(consumer.subscribe(api.Topic("news"), peer.Shared("s")))
+	})
+}
+
+type dialCounter struct {
+	*testnet.Host
+	dials atomic.Int64
+}
+
+func (d *dialCounter) Dial(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+	d.dials.Add(1)
+	return d.Host.Dial(ctx, to)
+}
+
+func TestQueuesThatWaitForTheirKeeperShareALink(t *testing.T) {
+	simulate(t, func(w *world) {
+		const queues = 50
+		config := asKeeper
+		key, err := peer.ParseKey(strings.Repeat("5a", 32))
+		w.must(err)
+		config.Key = key
+		w.open(w.AddHost("keeper", testnet.Link{}), config)
+		config.Keeper = false
+		sender := w.open(w.AddHost("sender", testnet.Link{}), config)
+		for i := range queues {
+			sender.sendAll(api.Queue(fmt.Sprint(i)), "1")
+		}
+		w.must(sender.Close())
+
+		host := &dialCounter{Host: sender.host}
+		config.Host, config.Disk, config.Logger = host, host.Disk(), slog.New(slog.DiscardHandler)
+		p, err := peer.Open(w.Context(), config)
+		w.must(err)
+		time.Sleep(2 * time.Second)
+		if w.must(p.Close()); host.dials.Load() >= queues {
+			w.Errorf("%d links were opened", host.dials.Load())
+		}
 	})
 }

@@ -45,6 +45,7 @@ type Holder struct {
 	scratch []byte
 
 	wake    chan struct{} // for tend
+	asking  chan struct{} // full while a queue asks its keeper
 	started bool
 	closing bool // to sends
 	leaving bool // to consumers
@@ -61,7 +62,7 @@ type Receipt struct {
 // Load restores the queues from the store.
 func Load(c *catalog.Catalog) (*Holder, error) {
 	h := &Holder{
-		Env: c.Env, catalog: c, wake: make(chan struct{}, 1),
+		Env: c.Env, catalog: c, wake: make(chan struct{}, 1), asking: make(chan struct{}, 1),
 		queues: map[string]*queue{}, blocks: map[uint64]*block{}, clients: map[*client]struct{}{}, arriving: map[string]bool{},
 	}
 	if err := h.Store.Blocks(localstore.Queues, h.restore); err != nil {

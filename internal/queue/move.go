@@ -162,8 +162,14 @@ func (b *block) shipment(to *wire.Card) func() error {
 // askKeeper stops going by way of a keeper once it has nothing that could be overtaken.
 func (q *queue) askKeeper(keeper *wire.Card) error {
 	q.Store.Lock()
-	taken := q.taken
+	taken, wake := q.taken, q.mover
 	q.Store.Unlock()
+	select { // one at a time, so that many queues share one link
+	case q.asking <- struct{}{}:
+		defer func() { <-q.asking }()
+	case <-wake:
+		return nil
+	}
 	holds, err := q.call(keeper, &move{Queue: q.name}, nil)
 	q.Store.Lock()
 	defer q.Store.Unlock()
