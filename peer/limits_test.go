@@ -189,3 +189,12 @@ func TestQueuesThatWaitForTheirKeeperShareALink(t *testing.T) {
 		}
 	})
 }
+
+func TestLargeMessageWaitsQuietlyForItsMark(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender := w.stored("sender")
+		sender.stream(orders, 0, 2, 5<<20)
+		// Virtual time stands still while the holder spins.
+		w.complete(time.Second, 2, w.follow(sender.subscribe(orders), 0))
+	})
+}

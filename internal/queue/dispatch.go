@@ -156,7 +156,8 @@ func (d *dispatcher) offer(a *attachment, b *block, i int) outcome {
 	if item == nil {
 		return pending
 	}
-	d.effort -= max(len(item), messageEffort)
+	effort := max(len(item), messageEffort)
+	d.effort -= effort
 	attempts := b.retries[i].attempts
 	switch {
 	case a.browse && (item.IsGap() || item.Times().Expired(d.now)):
@@ -174,6 +175,7 @@ func (d *dispatcher) offer(a *attachment, b *block, i int) outcome {
 	case a.browse:
 	case !b.leasable:
 		b.expose()
+		d.effort += effort // the commit resumes the dispatch; trying before that would spin
 		return pending
 	default:
 		b.leased.Set(i)
