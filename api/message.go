@@ -59,6 +59,9 @@ type Message struct {
 	// DeliveryCount is how often the message has been delivered, this time
 	// included. Set on receipt.
 	DeliveryCount int
+	// DeliveryTag tells this delivery from any other of the same message, where
+	// the application acknowledges. Set on receipt.
+	DeliveryTag uint64
 	// Redelivered says that an application may have seen the message before.
 	// Set on receipt.
 	Redelivered bool

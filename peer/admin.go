@@ -60,6 +60,9 @@ func (p *Peer) declare(ctx context.Context, d Declaration, replace bool) (err er
 	if d.Quota < 0 || d.MaxAttempts < 0 || d.BackOff < 0 || d.MaxBackOff < 0 || max(d.BackOff, d.MaxBackOff) > wire.MaxLifetime {
 		return invalid("the numbers in the declaration of %q cannot be negative, nor a back-off over 100 years", d.Destination)
 	}
+	if d.Home != "" && d.Destination.IsPattern() {
+		return invalid("%q is a pattern, and only one topic can have a home: name it in full", d.Destination)
+	}
 	for _, to := range []api.Destination{d.DeadLetters, d.Expired} {
 		if !to.IsZero() && (!to.IsQueue() || to.Validate() != nil || to == d.Destination) {
 			return invalid("dead and expired messages of %q must go to another, valid queue, not to %q", d.Destination, to)

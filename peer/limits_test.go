@@ -198,3 +198,62 @@ func TestLargeMessageWaitsQuietlyForItsMark(t *testing.T) {
 		w.complete(time.Second, 2, w.follow(sender.subscribe(orders), 0))
 	})
 }
+
+func TestIndividualAckTellsTwoDeliveriesOfOneMessageApart(t *testing.T) {
+	simulate(t, func(w *world) {
+		n := w.stored("n")
+		s, a := n.session(peer.IndividualAck, prices, peer.Durable("a"))
+		b, err := s.Subscribe(w.Context(), prices, peer.Durable("b"))
+		w.must(err)
+		n.sendAll(prices, "1")
+		w.receive(a)
+		w.must(s.Acknowledge(w.Context(), w.receive(b)))
+		w.must(s.Recover(w.Context()))
+		w.expectNothing(b)
+		w.expectAgain(a, "1", 2)
+	})
+}
+
+func TestStalledSharedSubscriptionIsCutLoose(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender := w.node("sender", testnet.Link{})
+		c, began := w.node("stalled", testnet.Link{}).subscribe(prices, peer.Shared("s")), time.Now()
+		sender.stream(prices, 0, 60, 1<<20)
+		if took := time.Since(began); took > 5*time.Second {
+			w.Errorf("the sender was held up for %v", took)
+		}
+		thawed := w.follow(c, 0)
+		w.await(5*time.Second, "the last message", func() bool { return thawed.read().next == 60 })
+		if thawed.read().gaps == 0 {
+			w.Error("it had no gap")
+		}
+	})
+}
+
+func TestWaitingForAKeeperThatIsGoneIsReportedAndCanBeEnded(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender, keeper := w.stored("sender"), w.open(w.AddHost("keeper", testnet.Link{}), asKeeper)
+		sender.sendAll(orders, "1")
+		w.must(errors.Join(sender.Close(), keeper.Close()))
+		sender = sender.reopen()
+		sender.sendAll(orders, "2")
+		c := sender.subscribe(orders)
+		w.expectNothing(c)
+		w.await(5*time.Second, "a report", func() bool { return len(sender.reported(api.ErrUnattended)) == 1 })
+		w.must(sender.Redeclare(w.Context(), peer.Declaration{Destination: orders, Home: "sender"}))
+		w.expect(c, "2")
+	})
+}
+
+func TestConsumerIsToldThatItsSubscriptionWasRemovedElsewhere(t *testing.T) {
+	simulate(t, func(w *world) {
+		a, b := w.stored("a"), w.stored("b")
+		a.subscribe(prices, peer.SharedDurable("pool"))
+		a.host.Unplug()
+		time.Sleep(time.Minute)
+		w.must(b.Unsubscribe(w.Context(), "pool"))
+		a.host.Plug()
+		w.await(15*time.Second, "a report", func() bool { return len(a.reported(api.ErrConflict)) == 1 })
+		w.wantError(a.Declare(w.Context(), peer.Declaration{Destination: api.Topic("prices.*"), Home: "b"}), api.ErrInvalidConfig)
+	})
+}

@@ -51,6 +51,7 @@ type Peer struct {
 
 	session     *Session // of Subscribe
 	subscribing chan struct{}
+	deliveries  atomic.Uint64 // the last delivery tag
 	consumers   consumerSet
 	trouble     *troubleQueue
 

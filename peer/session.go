@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -46,7 +47,7 @@ type Session struct {
 }
 
 type delivered struct {
-	id       api.ID
+	tag      uint64
 	consumer *Consumer
 	lease    intake.Lease
 	copy     *api.Message // of a plain subscription, which no holder would bring back
@@ -103,11 +104,12 @@ func (s *Session) deliver(ctx context.Context, c *Consumer, patience time.Durati
 	if err != nil {
 		return err
 	}
-	if d.id = m.ID; c.plain != nil {
+	if c.plain != nil {
 		d.copy = new(m.Clone())
 	}
 	s.mu.Lock()
-	s.unacked = append(s.unacked, d)
+	d.tag = s.peer.deliveries.Add(1)
+	m.DeliveryTag, s.unacked = d.tag, append(s.unacked, d)
 	closed := s.closed
 	s.mu.Unlock()
 	if closed { // while it waited
@@ -134,9 +136,9 @@ func (s *Session) Acknowledge(ctx context.Context, m api.Message) error {
 	}
 	if s.mode == ClientAck {
 		acked, s.unacked = s.unacked, make([]delivered, 0, min(len(s.unacked), DefaultPrefetch))
-	} else if at := slices.IndexFunc(s.unacked, func(d delivered) bool { return d.id == m.ID }); at == 0 {
+	} else if at, found := slices.BinarySearchFunc(s.unacked, m.DeliveryTag, byTag); found && at == 0 {
 		acked, s.unacked = s.unacked[:1], s.unacked[1:]
-	} else if at > 0 {
+	} else if found {
 		acked = []delivered{s.unacked[at]}
 		s.unacked = slices.Delete(s.unacked, at, at+1)
 	}
@@ -147,6 +149,8 @@ func (s *Session) Acknowledge(ctx context.Context, m api.Message) error {
 	}
 	return s.peer.intake.Ack(ctx, leases(acked))
 }
+
+func byTag(d delivered, tag uint64) int { return cmp.Compare(d.tag, tag) }
 
 func leases(all []delivered) []intake.Lease {
 	leases := make([]intake.Lease, 0, len(all))

@@ -370,7 +370,7 @@ func TestS8AMessageAlwaysFailsItsConsumer(t *testing.T) {
 		}
 		serve(3)
 		holder.host.PowerCut()
-		holder = holder.reopen()
+		holder.reopen()
 		serve(5)
 		for i, want := range []time.Duration{0, 10 * time.Second, 20 * time.Second, 40 * time.Second} {
 			if waited := times[i+1].Sub(times[i]); waited < want || waited > want+time.Second {

@@ -23,6 +23,7 @@ import (
 
 	"example.com/hubless/api"
 	"example.com/hubless/internal/catalog"
+	"example.com/hubless/internal/directory"
 	"example.com/hubless/internal/link"
 	"example.com/hubless/internal/queue"
 	"example.com/hubless/internal/topic"
@@ -91,7 +92,7 @@ func Load(config Config) (*Topics, error) {
 		logs: map[logID]*log{}, accounts: map[uint64]*account{}, copies: map[wire.ID]*copier{},
 	}
 	t.born = t.Store.Now()
-	t.follower.init(t)
+	t.init(t)
 	for s := range t.Catalog.Subscriptions() {
 		if t.isRemote(s) {
 			t.accounts[s.ID] = &account{Subscription: s}
@@ -125,6 +126,10 @@ func (t *Topics) isRemote(s *catalog.Subscription) bool {
 func (t *Topics) OnChange(before, after *catalog.Subscription) {
 	replaced := before == nil || after == nil || before.ID != after.ID
 	if replaced && before != nil {
+		if slices.ContainsFunc(t.Directory.Claims(wire.Role{Consumes: before.Queue}), func(c directory.Claim) bool { return c.Peer == t.Self }) {
+			t.Trouble(fmt.Errorf("%w: the subscription %q was removed or replaced by a peer that could not reach this one, "+
+				"so its consumer gets nothing more: subscribe again", api.ErrConflict, before.Name))
+		}
 		t.Holder.Discard(before.Queue)
 		t.closeAccount(before.ID)
 	}

@@ -108,10 +108,8 @@ func (b *block) tally(count, bytes int) {
 	b.live, b.liveBytes = b.live+count, b.liveBytes+bytes
 	q.count, q.bytes = q.count+int64(count), q.bytes+int64(bytes)
 	if count < 0 {
-		if q.taken -= int64(count); q.progressed != nil {
-			close(q.progressed)
-			q.progressed = nil
-		}
+		q.taken -= int64(count)
+		q.advance()
 	}
 }
 

@@ -41,6 +41,16 @@ func (q *queue) setVia(via wire.ID) {
 	q.stir()
 }
 
+// reviewRoute says so, once, when messages wait for a keeper that is not there.
+func (q *queue) reviewRoute() {
+	if q.count == 0 || q.via == (wire.ID{}) || q.target() != q.via || q.outlet() {
+		q.stranded = 0
+	} else if q.stranded += tendEvery; q.stranded == stallLimit {
+		q.Trouble(fmt.Errorf("%w: messages for %s wait for the keeper that has earlier ones, which is not reachable: "+
+			"start it, or if it is gone for good, declare a home for them", api.ErrUnattended, q.label()))
+	}
+}
+
 // handOver starts moving the messages to a keeper, if they may go and there is one.
 func (q *queue) handOver() {
 	if q.target() != (wire.ID{}) || q.Self.Keeper || q.owned() || q.policy.Home != (wire.ID{}) {

@@ -176,6 +176,9 @@ func (h *Holder) Admit(name string, size int, mode api.DeliveryMode) (Obstacle, 
 		return Obstacle{}, fmt.Errorf("%w: this peer holds messages for %d queues: consume or purge some", api.ErrLimit, MaxQueues)
 	}
 	q := h.queue(name)
+	if catalog.IsFeed(name) {
+		return q.admitToFeed(size)
+	}
 	if !h.Store.Persistent() {
 		if err := q.findCustody(mode); err != nil {
 			return Obstacle{}, err

@@ -32,8 +32,10 @@ type queue struct {
 	via   wire.ID // the peer that it has handed messages to, until that has none left
 	mover chan struct{}
 
-	withdraw            func() // its record in the directory
-	idleFor, unattended time.Duration
+	feed feedPace
+
+	withdraw                      func() // its record in the directory
+	idleFor, stranded, unattended time.Duration
 }
 
 func (h *Holder) queue(name string) *queue {
@@ -142,6 +144,13 @@ func (q *queue) progress() <-chan struct{} {
 		q.progressed = make(chan struct{})
 	}
 	return q.progressed
+}
+
+func (q *queue) advance() {
+	if q.progressed != nil {
+		close(q.progressed)
+		q.progressed = nil
+	}
 }
 
 // purge removes what is not leased, and returns how many that was.

@@ -61,6 +61,8 @@ func (q *queue) tend(now time.Duration) {
 		q.heldUntil = 0
 		q.stir()
 	}
+	q.reviewFeed()
+	q.reviewRoute()
 	if q.unattended += tendEvery; q.count == 0 || q.Directory.Attended(q.name) {
 		q.unattended = 0
 	}
