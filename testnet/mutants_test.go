@@ -29,7 +29,9 @@ type edit struct{ file, old, new string }
 func mutants() []mutant {
 	repeats := []Kind{DeliveredAfterAck, AckedTwice, Unmarked}
 	return []mutant{
-		{"fsync", []edit{{"localstore/guardfile.go", "return f.guardedFile.SyncData()", "return nil"}}, []Kind{Lost}},
+		{"fsync", []edit{ // but for a log's first, without which the store would not open again
+			{"localstore/guardfile.go", "f.synced = f.offset", "if f.synced > 0 { return nil }; f.synced = f.offset"},
+		}, []Kind{Lost}},
 		{"lease fencing", []edit{
 			{"internal/queue/serve.go", "failure, a.fenced = leaseEnded, true", ""},
 			{"internal/intake/line.go", "return l.local() || now.Before(l.validUntil)", "return true"},

@@ -114,8 +114,24 @@ func newPlan(seed uint64) *plan {
 	} else if !keeper { // what a keeper has, a new home's messages may pass
 		p.faults = append(p.faults, fault{kind: giveHome, at: d.upTo(faultSpan), nodes: []int{home}})
 	}
+	if last := p.nodes[len(p.nodes)-1]; !last.stored && slices.Contains(last.sendsTo, prices()) {
+		p.subscribeFirst()
+	}
 	slices.SortFunc(p.faults, func(a, b fault) int { return cmp.Compare(a.at, b.at) })
 	return p
+}
+
+// subscribeFirst has the subscriptions made before any fault. A sender without a directory
+// retains nothing, so it cannot serve one that was made across a partition.
+func (p *plan) subscribeFirst() {
+	for _, n := range p.nodes {
+		for i := range n.consumers {
+			n.consumers[i].after = 0
+		}
+	}
+	for i := range p.faults {
+		p.faults[i].at += 2 * time.Second
+	}
 }
 
 // addConsumers often adds just one, whose order is then judged without exception.

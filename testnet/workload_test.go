@@ -245,7 +245,9 @@ func (r *run) receive(ctx context.Context, consumer *peer.Consumer, c Consumer, 
 			return nil
 		}
 		if gap, ok := errors.AsType[*api.GapError](err); ok {
-			r.history.Gap(c, gap.Sender)
+			if strings.Contains(gap.Reason, "retention") { // others are about transient messages, and excuse nothing here
+				r.history.Gap(c, gap.Sender)
+			}
 		} else if r.expect(err, api.ErrNoMessage); err != nil {
 			break
 		} else {
