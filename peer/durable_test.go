@@ -203,3 +203,16 @@ func TestLogsGiveTheirSpaceBackAfterRetention(t *testing.T) {
 		w.await(2*time.Minute, "space", func() bool { return sender.host.Disk().Used() < full/2 })
 	})
 }
+
+func TestCuttingLooseADurableSubscriberLosesNothingAndIsNoError(t *testing.T) {
+	simulate(t, func(w *world) {
+		sender, subscriber := w.stored("sender"), w.stored("subscriber")
+		_, c := subscriber.session(peer.DupsOK, prices, audit)
+		tally := w.follow(c, 0)
+		subscriber.host.Unplug()
+		sender.stream(prices, 0, 20, 1<<20)
+		w.must(sender.Flush(w.Context()))
+		subscriber.host.Plug()
+		w.complete(time.Minute, 20, tally)
+	})
+}

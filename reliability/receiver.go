@@ -21,10 +21,12 @@ type Receiver struct {
 	spare         stock
 	records       assembler
 
-	final, abandoned bool
-	sender           senderView
-	naks             nakSchedule
-	feedback         feedback
+	final, abandoned   bool
+	overtaken          bool // a heartbeat was set aside, and no new data has come since
+	heardAt, resumedAt Time // the last packet, and the last one after a pause
+	sender             senderView
+	naks               nakSchedule
+	feedback           feedback
 }
 
 // awaited is a datagram behind a hole, or a hole if it has no bytes.
@@ -78,9 +80,10 @@ func (r *Receiver) OnData(now Time, seq Seq, segment *Segment) bool {
 	if seq-r.next >= span {
 		r.skipTo(seq, Overrun)
 	}
+	r.hear(now)
 	r.abandoned = false
 	if seq >= r.highest {
-		r.sender.clockOffset = now - segment.Clock
+		r.sender.clockOffset, r.overtaken = now-segment.Clock, false
 		r.expect(now, seq)
 		r.highest++
 		if seq == r.next {
@@ -113,6 +116,12 @@ func (r *Receiver) OnHeartbeat(now Time, h *Heartbeat) {
 	if !r.Started() || h.Next < r.highest {
 		return
 	}
+	if r.hear(now); h.Direct && h.Next-r.highest > 2*firstCredit && now-r.resumedAt < overtakingDelay {
+		// After a pause, the data may be waiting in the other socket. Taking it for lost
+		// would slow the sender, and granting credit past it would overflow that socket.
+		r.overtaken = true
+		return
+	}
 	// An end that is only overheard may come from a sender that has given us up.
 	r.abandoned, r.final = false, r.final || h.Final && called
 	r.sender.clockOffset, r.sender.roundTrip, r.sender.receivers = now-h.Clock, h.RoundTrip, h.Receivers
@@ -126,6 +135,14 @@ func (r *Receiver) OnHeartbeat(now Time, h *Heartbeat) {
 		now += overtakingDelay
 	}
 	r.expect(now, h.Next)
+}
+
+// hear notes a packet, and whether a pause came before it.
+func (r *Receiver) hear(now Time) {
+	if now-r.heardAt >= idleCall && !r.overtaken {
+		r.resumedAt = now
+	}
+	r.heardAt = now
 }
 
 // begin moves to the start of a new term.

@@ -12,6 +12,7 @@ import (
 type audience struct {
 	card    *wire.Card
 	salt    uint64
+	plain   bool              // it has had a subscription that is not durable
 	topics  map[uint64]string // by record
 	tickets map[int]uint64    // by group
 	// absences are from when it was last given up for dead, by ticket.
@@ -51,7 +52,7 @@ func (e *Engine) Changed(peer *wire.Card, salt uint64, added, removed []wire.Rec
 		}
 		for _, record := range added {
 			if record.Topic != "" {
-				a.topics[record.ID] = record.Topic
+				a.topics[record.ID], a.plain = record.Topic, a.plain || !record.Durable
 				e.routes.remote.Add(record.Topic, interest{peer.Epoch, record.ID})
 			}
 		}
@@ -179,7 +180,7 @@ func (l *lane) remove(peer *wire.Card, owed bool) (serial uint64) {
 		return l.serial
 	}
 	if owed && len(l.vanished) < maxNamed {
-		l.vanished = append(l.vanished, peer.Name)
+		l.vanished = append(l.vanished, peer)
 	}
 	return neverWhole
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"example.com/hubless/api"
+	"example.com/hubless/internal/wire"
 	"example.com/hubless/reliability"
 )
 
@@ -26,7 +27,8 @@ type flush struct {
 	asked       bool
 	position    reliability.Seq
 	done        chan struct{}
-	unconfirmed []string
+	unconfirmed []*wire.Card
+	unlogged    bool
 }
 
 // Flush waits until the live subscribers' peers have all that was sent before.
@@ -65,7 +67,7 @@ func (e *Engine) flush(ctx context.Context, final bool) error {
 	for _, f := range flushes {
 		select {
 		case <-f.done:
-			names = append(names, f.unconfirmed...)
+			names = append(names, e.lacking(f)...)
 		case <-ctx.Done():
 			return fmt.Errorf("%w: stopped waiting: %w", api.ErrUnconfirmed, context.Cause(ctx))
 		case <-e.ctx.Done():
@@ -79,6 +81,18 @@ func (e *Engine) flush(ctx context.Context, final bool) error {
 	names = slices.Compact(names)
 	return fmt.Errorf("%w: %q fell behind or became unreachable, and may lack some messages: check those peers, and send again if need be",
 		api.ErrUnconfirmed, names[:min(len(names), maxNamed)])
+}
+
+// lacking leaves out the unconfirmed peers that will fetch what they have missed.
+func (e *Engine) lacking(f *flush) (names []string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, peer := range f.unconfirmed {
+		if a := e.audiences[peer.Epoch]; f.unlogged || a == nil || a.plain {
+			names = append(names, peer.Name)
+		}
+	}
+	return names
 }
 
 func (l *lane) begin(f *flush) {
@@ -99,7 +113,7 @@ func (l *lane) end(f *flush) {
 // advanceFlushes reports whether it has given the sender something to do. It
 // needs senderMu.
 func (p *pump) advanceFlushes() (asked bool) {
-	var unconfirmed []string // shared by the flushes that end together
+	var unconfirmed []*wire.Card // shared by the flushes that end together
 	p.flushes = slices.DeleteFunc(p.flushes, func(f *flush) bool {
 		if !f.asked {
 			if !p.sender.Empty() || p.loadedSerial < f.serial {
@@ -114,11 +128,11 @@ func (p *pump) advanceFlushes() (asked bool) {
 			return false
 		}
 		p.mu.Lock()
-		unconfirmed, p.vanished = append(unconfirmed, p.vanished...), nil
+		unconfirmed, p.vanished, f.unlogged = append(unconfirmed, p.vanished...), nil, p.unlogged
 		p.mu.Unlock()
 		for _, epoch := range p.sender.Unconfirmed(f.position) {
 			if card := p.engine.Port.Card(epoch); card != nil {
-				unconfirmed = append(unconfirmed, card.Name)
+				unconfirmed = append(unconfirmed, card)
 			}
 		}
 		f.unconfirmed = unconfirmed

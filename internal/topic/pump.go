@@ -3,11 +3,13 @@ package topic
 import (
 	"fmt"
 	"net/netip"
+	"runtime"
 	"slices"
 	"time"
 
 	"example.com/hubless/api"
 	"example.com/hubless/internal/wire"
+	"example.com/hubless/multicast"
 	"example.com/hubless/reliability"
 )
 
@@ -20,6 +22,8 @@ type pump struct {
 	repairs              [][]byte
 	loadedAt, surveyedAt reliability.Time
 	othersIdle           bool // on lanes whose sender waits for this one
+	load                 multicast.Load
+	pinned               bool
 	failedAt             time.Time
 }
 
@@ -27,9 +31,11 @@ func (p *pump) run() {
 	e := p.engine
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
+	defer runtime.UnlockOSThread()
 	for e.ctx.Err() == nil {
 		p.surveyOthers()
 		out, more := p.poll()
+		p.pin(len(out.Data))
 		p.transmit(out)
 		for _, event := range out.Events {
 			p.report(event)
@@ -44,6 +50,19 @@ func (p *pump) run() {
 		case <-timer.C:
 		case <-e.ctx.Done():
 		}
+	}
+}
+
+// pin keeps a heavily loaded pump on one thread, which the kernel then gives a core
+// of its own. At rest that would only add to the time that waking takes.
+func (p *pump) pin(datagrams int) {
+	if p.load.Add(datagrams * multicast.MaxDatagram); p.load.Busy() == p.pinned {
+		return
+	}
+	if p.pinned = !p.pinned; p.pinned {
+		runtime.LockOSThread()
+	} else {
+		runtime.UnlockOSThread()
 	}
 }
 

@@ -38,7 +38,8 @@ type lane struct {
 	latest     *route        // of the last message for other peers
 	mixed      bool          // some waiting message has another audience than the one before
 	closed     bool
-	vanished   []string // peers that went without confirming, since the last flush
+	unlogged   bool         // it has carried a message that no log has
+	vanished   []*wire.Card // peers that went without confirming, since the last flush
 
 	stampedAt  reliability.Time // the last reading of the clock
 	stamped    uint64           // the serial that it was for
@@ -82,6 +83,8 @@ func (e *Engine) send(ctx context.Context, to api.Destination, m *api.Message, s
 	stamp := l.stamp(m)
 	if stamped {
 		stamp.Serial, stamp.Timestamp = m.ID.Serial, m.Timestamp.UnixMicro()
+	} else {
+		l.unlogged = true
 	}
 	if route.audience != 0 {
 		l.queue(route, to, m, stamp)

@@ -52,7 +52,7 @@ func (e *Engine) attach(s *Subscription) error {
 	}
 	e.subscriptions++
 	e.routes.change(func() { e.routes.local.Add(s.pattern.Name(), s) })
-	s.record = e.Registry.Publish(wire.Record{Topic: s.pattern.Name()})
+	s.record = e.Registry.Publish(wire.Record{Topic: s.pattern.Name(), Durable: s.tap != nil})
 	return nil
 }
 

@@ -45,7 +45,8 @@ type Record struct {
 	Version uint64 `json:"version"`
 	Deleted bool   `json:"deleted,omitempty"`
 
-	Topic string `json:"topic,omitempty"`
+	Topic   string `json:"topic,omitempty"`
+	Durable bool   `json:"durable,omitempty"` // it fetches the logged messages that it misses
 
 	Group  int    `json:"group,omitempty"`
 	Ticket uint64 `json:"ticket,omitempty"` // fresh at each joining; never zero
