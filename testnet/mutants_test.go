@@ -29,7 +29,9 @@ type edit struct{ file, old, new string }
 func mutants() []mutant {
 	repeats := []Kind{DeliveredAfterAck, AckedTwice, Unmarked}
 	return []mutant{
-		{"fsync", []edit{ // but for a log's first, without which the store would not open again
+		// The store must open again, so a log keeps its first sync, and the count that exposes lost commits goes.
+		{"fsync", []edit{
+			{"localstore/database.go", "d.confirm(st.Commits)", ""},
 			{"localstore/guardfile.go", "f.synced = f.offset", "if f.synced > 0 { return nil }; f.synced = f.offset"},
 		}, []Kind{Lost}},
 		{"lease fencing", []edit{

@@ -95,7 +95,7 @@ func newPlan(seed uint64) *plan {
 	stored, keeper := pick(d, 3, 3, 3, 4, 4, 5), d.oneIn(2)
 	for i := range stored + d.IntN(2) {
 		n := nodePlan{name: string(rune('a' + i)), stored: i < stored, keeper: keeper && i == 0}
-		n.syncDelay = pick[time.Duration](d, 1, 3, 30, 90) * time.Millisecond
+		n.syncDelay = time.Duration(pick(d, 1, 3, 30, 90)) * time.Millisecond
 		for _, to := range []api.Destination{jobs(), prices()} {
 			if i == 1 || d.oneIn(3) {
 				n.sendsTo = append(n.sendsTo, to)
