@@ -15,7 +15,6 @@ const (
 	Routes
 	Marks
 	Cursors
-	Attempts
 )
 
 // These tables hold blocks.

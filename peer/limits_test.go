@@ -258,3 +258,15 @@ func TestConsumerIsToldThatItsSubscriptionWasRemovedElsewhere(t *testing.T) {
 		w.wantError(a.Declare(w.Context(), peer.Declaration{Destination: api.Topic("prices.*"), Home: "b"}), api.ErrInvalidConfig)
 	})
 }
+
+func TestAcknowledgmentAfterThePeerHasClosedIsRefused(t *testing.T) {
+	simulate(t, func(w *world) {
+		n := w.stored("n")
+		n.sendAll(orders, "1")
+		s, c := n.session(peer.ClientAck, orders)
+		m := w.receive(c)
+		w.must(n.Close())
+		w.wantError(s.Acknowledge(w.Context(), m), api.ErrClosed)
+		w.expectAgain(n.reopen().subscribe(orders), "1", 2)
+	})
+}
