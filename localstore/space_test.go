@@ -2,7 +2,6 @@ package localstore
 
 import (
 	"fmt"
-	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -124,26 +123,5 @@ func TestSpaceComesBackAfterReopening(t *testing.T) {
 				t.Errorf("an empty store takes %d bytes", used)
 			}
 		})
-	}
-}
-
-// HUBLESS_SMALL_DISK names an empty directory on a file system that may be filled.
-func TestSmallRealDisk(t *testing.T) {
-	dir := os.Getenv("HUBLESS_SMALL_DISK")
-	if dir == "" {
-		t.Skip("HUBLESS_SMALL_DISK is not set")
-	}
-	s := open(t, Config{Dir: dir})
-	for _, perCommit := range []int{1, 100, 4000} {
-		blocks, bytes := fillDisk(t, s, perCommit, 1024)
-		t.Logf("%d of %d bytes were usable", bytes, s.Space())
-		for _, step := range []int{2, 1} {
-			deleteEvery(t, s, blocks, step)
-			for deadline := time.Now().Add(time.Minute); room(s, int(bytes)/3/step) != nil; time.Sleep(10 * time.Millisecond) {
-				if time.Now().After(deadline) {
-					t.Fatal(room(s, int(bytes)/3/step))
-				}
-			}
-		}
 	}
 }

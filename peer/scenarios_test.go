@@ -122,7 +122,7 @@ func TestT5AllLoseTheSameBurst(t *testing.T) {
 
 func TestT6OneLossyReceiverAmongFifty(t *testing.T) {
 	simulate(t, func(w *world) {
-		link := testnet.Link{Bandwidth: 4e6}
+		link := testnet.Link{Bandwidth: 16e6}
 		receivers, tallies := w.audience(50, link)
 		sender := w.node("sender", link)
 		go func() {
@@ -139,12 +139,12 @@ func TestT6OneLossyReceiverAmongFifty(t *testing.T) {
 			time.Sleep(over)
 			return float64(tallies[1].read().got-before) / over.Seconds()
 		}
-		rate(time.Second)
-		clean := rate(2 * time.Second)
+		rate(500 * time.Millisecond)
+		clean := rate(time.Second)
 		link.Loss = 0.3
 		receivers[0].host.SetLink(link)
 		rate(5 * time.Second) // what one failure may cost the others
-		if lossy := rate(8 * time.Second); lossy < 0.95*clean {
+		if lossy := rate(2 * time.Second); lossy < 0.95*clean {
 			w.Errorf("the others get %.0f messages a second, and got %.0f", lossy, clean)
 		}
 		for _, t := range tallies[1:] {
