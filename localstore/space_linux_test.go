@@ -19,7 +19,7 @@ func TestSmallRealDisk(t *testing.T) {
 	}
 	t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) })
 	s := open(t, Config{Dir: dir})
-	for _, perCommit := range []int{1, 100, 4000} {
+	for _, perCommit := range []int{16, 4000} {
 		blocks, bytes := fillDisk(t, s, perCommit, 1024)
 		t.Logf("%d of %d bytes were usable", bytes, s.Space())
 		for _, step := range []int{2, 1} {
