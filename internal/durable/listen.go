@@ -7,11 +7,16 @@ import (
 	"example.com/hubless/internal/queue"
 	"example.com/hubless/internal/topic"
 	"example.com/hubless/internal/wire"
+	"example.com/hubless/localstore"
 )
+
+// listenBatch bounds what is stored in one commit. Acknowledgments wait for those
+// commits, so with larger ones a backlog grows faster than consumers can drain it.
+const listenBatch = 512 << 10
 
 // listen stores what is multicast to this peer's durable subscriptions.
 func (t *Topics) listen() {
-	for {
+	for taken := 0; ; {
 		run, err := t.tap.Next(t.Life)
 		if err == nil {
 			err = t.Holder.Enter(t.Life, func() (queue.Obstacle, error) { return queue.Obstacle{}, nil })
@@ -24,7 +29,14 @@ func (t *Topics) listen() {
 		} else {
 			t.takeGap(s, run.Gap)
 		}
+		var commit *localstore.Commit
+		if taken += len(run.Records); taken >= listenBatch {
+			taken, commit = 0, t.Store.Commit(localstore.Now)
+		}
 		t.Store.Unlock()
+		if commit != nil && commit.Wait(t.Life) != nil {
+			return
+		}
 	}
 }
 

@@ -26,6 +26,7 @@ type inlets struct {
 
 	load    multicast.Load
 	ballast []byte
+	busyAt  reliability.Time
 
 	touched   []*inlet
 	heartbeat wire.Heartbeat
@@ -173,7 +174,10 @@ func (in *inlets) review(now reliability.Time) {
 			delete(in.active, i)
 		}
 	}
-	if in.load.Add(0); !in.load.Busy() {
+	if in.load.Busy() {
+		in.busyAt = now
+	}
+	if in.load.Add(0); now-in.busyAt > 5*restAfter { // not sooner, since making it again is costly
 		in.ballast = nil
 	}
 }
@@ -185,6 +189,6 @@ const ballastSize = 32 << 20
 
 func (in *inlets) weigh(bytes int) {
 	if in.load.Add(bytes); in.ballast == nil && in.load.Busy() {
-		in.ballast = make([]byte, ballastSize)
+		in.ballast, in.busyAt = make([]byte, ballastSize), in.engine.now()
 	}
 }
