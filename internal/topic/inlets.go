@@ -185,7 +185,7 @@ func (in *inlets) review(now reliability.Time) {
 // ballastSize is held, and never touched, while messages pour in. Without it a
 // program with a small heap collects garbage a hundred times a second, which
 // costs a quarter of its rate.
-const ballastSize = 32 << 20
+const ballastSize = 96 << 20
 
 func (in *inlets) weigh(bytes int) {
 	if in.load.Add(bytes); in.ballast == nil && in.load.Busy() {
